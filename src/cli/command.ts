@@ -1,0 +1,35 @@
+import { TidemarkError } from "../data/errors.ts";
+import { Threads } from "../runtime/threads.ts";
+import { requestOf, sqlOf, threadCountOf } from "./arguments.ts";
+import { FAILED, type Flags, SUCCEEDED, WRONG_USAGE } from "./flags.ts";
+import { renderError } from "./messages.ts";
+
+/** Returns the exit status. */
+export async function runCommand(name: "run" | "explain", file: string | undefined, flags: Flags): Promise<number> {
+  let sql = "";
+  // Whoever was reading has had enough, which is no failure. The sink hears of any other error.
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
+  try {
+    sql = sqlOf(file, flags);
+    const request = await requestOf(sql, flags);
+    const known = threadCountOf(flags, request);
+    // The workers load while this thread loads the planner and samples the inputs.
+    const early = name === "run" && known !== undefined ? new Threads(known) : undefined;
+    const [{ planOnFiles }, { explain, run }] = await Promise.all([
+      import("../database/file-plan.ts"),
+      import("./run.ts"),
+    ]);
+    const planned = await planOnFiles(request);
+    const isShort = planned.inputs.every(({ parts }) =>
+      parts.every((part) => part.origin.file !== undefined || part.isShort),
+    );
+    const threadCount = known ?? (threadCountOf(flags, request, isShort ? 0 : Infinity) as number);
+    return name === "run"
+      ? await run(planned, early ?? new Threads(threadCount), flags)
+      : explain(planned, threadCount);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "EPIPE") return SUCCEEDED;
+    process.stderr.write(renderError(error, sql, file ?? "query"));
+    return error instanceof TidemarkError && error.code === "usage" ? WRONG_USAGE : FAILED;
+  }
+}

@@ -1,0 +1,104 @@
+import { constants } from "node:os";
+import { StreamSink } from "../connectors/files/file-sinks.ts";
+import { isPlain } from "../connectors/files/text-stream.ts";
+import type { FilePlan } from "../database/file-plan.ts";
+import { FileRun } from "../database/file-run.ts";
+import type { LocatedIncident } from "../database/incident-log.ts";
+import { explainPlan } from "../plan/explain.ts";
+import type { Totals } from "../runtime/job.ts";
+import type { Threads } from "../runtime/threads.ts";
+import { type Flags, REJECTED_ROWS, SUCCEEDED } from "./flags.ts";
+import { counted, printable } from "./messages.ts";
+import { Progress } from "./progress.ts";
+
+const INCIDENTS_SHOWN = { rejected: 5, late: 3 };
+
+const say = (line: string): boolean => process.stderr.write(`${printable(line)}\n`);
+
+export function explain({ plan, inputs, destination, warnings }: FilePlan, threads: number): number {
+  for (const warning of warnings) say(`note: ${warning}`);
+  const input = (name: string): string => {
+    const parts = inputs.find(({ options }) => options.name === name)?.parts ?? [];
+    return `${parts.length === 1 ? parts[0].origin.label : counted(parts.length, "file")}, ${parts.some(({ csv }) => csv) ? "CSV" : "JSON"}`;
+  };
+  const text = explainPlan(plan, { threads, input, output: (name) => destination(name).path ?? "standard output" });
+  process.stdout.write(text.split("\n").map(printable).join("\n"));
+  return SUCCEEDED;
+}
+
+export async function run(planned: FilePlan, threads: Threads, flags: Flags): Promise<number> {
+  const { isLive, plan, destination } = planned;
+  for (const warning of planned.warnings) say(`note: ${warning}`);
+  const printsRows = plan.outputs.some(({ name }) => destination(name).path === undefined);
+  const isTable = printsRows && (flags.format === "table" || (flags.format === undefined && process.stdout.isTTY));
+  const table = isTable ? await import("./table.ts") : undefined;
+  const showsProgress =
+    process.stderr.isTTY && !flags.quiet && !isLive && (isTable || !printsRows || !process.stdout.isTTY);
+  const progress = showsProgress ? new Progress(totalBytes(planned)) : undefined;
+  const shown = { rejected: 0, late: 0 };
+  const held: string[] = [];
+  const show = (kind: keyof typeof shown, incidents: readonly LocatedIncident[]): void => {
+    for (const { file, line, reason, text } of incidents.slice(0, INCIDENTS_SHOWN[kind] - shown[kind])) {
+      shown[kind]++;
+      const message = `${kind}: ${file === undefined ? `the result ${text.slice(0, 200)}` : `${file}:${line}`}: ${reason}`;
+      if (isLive) say(message);
+      else held.push(message);
+    }
+  };
+
+  const fileRun = new FileRun(planned, {
+    threads,
+    rejectedPath: flags.rejected,
+    latePath: flags.late,
+    standardOutput: (options) =>
+      table
+        ? new table.TableSink(isLive, () => progress?.stop())
+        : new StreamSink(() => ({ stream: process.stdout }), options),
+    onRound: (rejected, late, totals) => {
+      show("rejected", rejected);
+      show("late", late);
+      progress?.update(totals);
+    },
+  });
+  let isStopping = false;
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
+    process.on(signal, () => {
+      // Stopping is how a live run ends, so the first signal lets it write what is due.
+      if (isLive && !isStopping) fileRun.suspend();
+      else {
+        progress?.stop();
+        fileRun.discard();
+        process.exit(128 + constants.signals[signal]);
+      }
+      isStopping = true;
+    });
+  }
+
+  const { totals, checkpoint } = await fileRun.run().finally(() => progress?.stop());
+  for (const message of held) say(message);
+  if (checkpoint !== undefined && checkpoint.states.size > 0)
+    say("note: stopped before the input ended, so results that were not yet due are not written");
+  if (!flags.quiet || totals.rejected + totals.late + totals.future > 0) say(summary(totals, flags));
+  return totals.rejected > 0 ? REJECTED_ROWS : SUCCEEDED;
+}
+
+function totalBytes({ inputs }: FilePlan): number | undefined {
+  const sizes = inputs.flatMap(({ parts }) =>
+    parts.map(({ origin, coding }) => (origin.file && isPlain(coding) ? origin.file.size : NaN)),
+  );
+  return sizes.reduce((total, size) => total + size, 0) || undefined;
+}
+
+function summary({ read, written, rejected, late, future }: Totals, flags: Flags): string {
+  const where = (path: string | undefined, flag: string) =>
+    path === undefined ? `${flag} PATH saves them` : `in ${path}`;
+  return [
+    `${counted(read, "row")} read, ${counted(written, "row")} written`,
+    rejected > 0 && `${counted(rejected, "row")} rejected (${where(flags.rejected, "--rejected")})`,
+    late > 0 && `${counted(late, "row")} late (${where(flags.late, "--late")})`,
+    future > 0 && `${counted(future, "row")} dated over 5 minutes in the future (kept)`,
+    `${(performance.now() / 1000).toFixed(2)} s`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+}

@@ -1,0 +1,274 @@
+/** One named input made of files: what a sample shows of it, and a survey of the rest when that is not enough. */
+
+import { cellValue } from "../../data/cells.ts";
+import { fail, RowFault } from "../../data/errors.ts";
+import { NEWLINE } from "../../data/json-scan.ts";
+import { LIMITS } from "../../data/limits.ts";
+import { TEXT_TAG } from "../../data/tags.ts";
+import { isNumber, type RecordValue } from "../../data/value.ts";
+import { type CsvHead, sniffCsv } from "../../formats/csv-sniffer.ts";
+import type { Decoder } from "../../formats/decoder.ts";
+import { createDecoder } from "../../formats/decoders.ts";
+import { InputEvidence } from "../../formats/evidence.ts";
+import { JsonDecoder } from "../../formats/json-decoder.ts";
+import { isJsonDocument } from "../../formats/json-sniffer.ts";
+import type { Layout } from "../../formats/layout.ts";
+import { timelineId } from "../../operators/timelines.ts";
+import { type InputProfile, PARTITION_FIELD } from "../../plan/catalog.ts";
+import type { ColumnSource } from "../../plan/nodes.ts";
+import { spellingOf } from "../../plan/relation.ts";
+import type { Settings } from "../../plan/settings.ts";
+import { Framer } from "./framer.ts";
+import { type Origin, spooled } from "./origin.ts";
+import { formatOfPath } from "./paths.ts";
+import { type Coding, type Head, readText, sniffText } from "./text-stream.ts";
+
+export interface FilePart {
+  origin: Origin;
+  readonly coding: Coding;
+  /** Absent for JSON. */
+  readonly csv: CsvHead | undefined;
+  readonly isDocument: boolean;
+  readonly isEmpty: boolean;
+  /** Whether the sample was all of it. */
+  readonly isShort: boolean;
+  /** Where the first record is in the text, and on which line. */
+  readonly dataStart: number;
+  readonly firstLine: number;
+  timelineIds: readonly number[];
+}
+
+export interface InputOptions {
+  readonly name: string;
+  readonly settings: Settings;
+  readonly eventTime: string | undefined;
+  readonly declared: readonly string[];
+  readonly isLive: boolean;
+}
+
+/** The first few files are sampled at length, and the others briefly. */
+const SAMPLES = { first: { headBytes: 256 * 1024, cells: 4000 }, others: { headBytes: 16 * 1024, cells: 200 } };
+const TEXT_BYTES = 32 * 1024;
+const SURVEY_BYTES = 2 ** 20;
+
+export class FileInput {
+  readonly parts: FilePart[] = [];
+  readonly options: InputOptions;
+  private readonly evidence: InputEvidence;
+  /** Each field's first spelling, by its name in lower case. */
+  private readonly spellings = new Map<string, string>();
+  private readonly twins = new Set<string>();
+  private knowsAllNames = false;
+  private readonly surveyed = new Set<string>();
+
+  private constructor(options: InputOptions) {
+    this.options = options;
+    this.evidence = new InputEvidence(options.name, options.settings);
+  }
+
+  static async open(origins: readonly Origin[], options: InputOptions): Promise<FileInput> {
+    const input = new FileInput(options);
+    for (const [i, origin] of origins.entries()) await input.addPart(origin, i < 3 ? SAMPLES.first : SAMPLES.others);
+    const [json, csv] = [false, true].map((isCsv) =>
+      input.parts.find((part) => !part.isEmpty && (part.csv !== undefined) === isCsv),
+    );
+    if (json && csv) {
+      fail(
+        "mixed_formats",
+        `${options.name} has both JSON (${json.origin.label}) and CSV (${csv.origin.label})`,
+        undefined,
+        "pick one kind with a glob such as 'folder/*.csv'",
+      );
+    }
+    input.knowsAllNames = json === undefined;
+    if (json && input.spellings.size === 0 && !options.isLive) await input.survey(undefined);
+    return input;
+  }
+
+  private async addPart(origin: Origin, { headBytes, cells }: typeof SAMPLES.first): Promise<void> {
+    const { settings, isLive, declared } = this.options;
+    const { coding, head } = await sniffText(origin, headBytes, settings.encoding, isLive && origin.file === undefined);
+    const markLength = head.bytes.toString("utf8", 0, 3) === "\ufeff" ? 3 : 0;
+    const text = wholeLines(head, markLength);
+    const format =
+      settings.input_format ??
+      formatOfPath(origin.label) ??
+      (/^\s*\[\s*[{\]]|^\s*\{|^(?:.*\n){1,3}\{"/.test(text) ? "json" : "csv");
+    const isEmpty = head.isWhole && text.trim() === "";
+    const isCsv = (format === "csv" || format === "tsv") && !isEmpty;
+    const csv = isCsv
+      ? sniffCsv(text, { path: origin.label, settings, declared, usualDelimiter: format === "tsv" ? "\t" : "," })
+      : undefined;
+    const skipped = csv
+      ? csv.preamble.split("\n").length - (/(^|\n)$/.test(csv.preamble) ? 1 : 0)
+      : (settings.skip_lines ?? 0);
+    let dataStart = markLength;
+    for (let line = 0; line < skipped; line++)
+      dataStart = head.bytes.indexOf(NEWLINE, dataStart) + 1 || head.bytes.length;
+    const isDocument = !isCsv && isJsonDocument(head.bytes.toString("utf8", dataStart, dataStart + TEXT_BYTES));
+    const part: FilePart = {
+      origin,
+      coding,
+      csv,
+      isDocument,
+      isEmpty,
+      isShort: head.isWhole,
+      dataStart,
+      firstLine: skipped + 1,
+      timelineIds: [],
+    };
+    this.parts.push(part);
+    this.noteTwins(csv?.names ?? []);
+    const names = (csv?.names ?? []).map((name) => this.noteName(name));
+    const decoder = createDecoder(this.layoutOf(part), csv ? names.map(textField) : [{ kind: "record" }]);
+    const sampleEnd = dataStart + Math.max(Buffer.byteLength(text), 1);
+    decoder.decodeBytes(head.bytes.subarray(dataStart, sampleEnd), head.isWhole && sampleEnd >= head.bytes.length);
+    if (csv) this.observeText(decoder, part, Math.min(decoder.length, Math.ceil(cells / names.length) + 10));
+    else this.observeRecords(decoder, cells);
+  }
+
+  private noteTwins(namesOfOneRow: readonly string[]): void {
+    const seen = new Map<string, string>();
+    for (const name of namesOfOneRow) {
+      const other = seen.get(name.toLowerCase());
+      if (other !== undefined) this.twins.add(other).add(name);
+      seen.set(name.toLowerCase(), name);
+    }
+  }
+
+  /** Returns the name that the field goes by. */
+  private noteName(name: string): string {
+    if (!this.spellings.has(name.toLowerCase())) this.spellings.set(name.toLowerCase(), name);
+    const spelt = this.twins.has(name) ? name : (this.spellings.get(name.toLowerCase()) as string);
+    this.evidence.of(spelt);
+    return spelt;
+  }
+
+  private observeText({ fields }: Decoder, { csv }: FilePart, rowCount: number): void {
+    for (const { name, column } of fields) {
+      const evidence = this.evidence.of(name);
+      for (let row = 0; row < rowCount; row++)
+        if (column.tags[row] === TEXT_TAG) evidence.addText(column.text(row), csv?.delimiter);
+    }
+  }
+
+  private observeRecords(decoder: Decoder, cells: number): void {
+    const [records] = decoder.batch(0, 0, 0).columns;
+    for (let row = 0, seen = 0; row < decoder.length && seen < cells; row++) {
+      let record: RecordValue = new Map();
+      try {
+        record = cellValue(records, row) as RecordValue;
+      } catch (error) {
+        if (!(error instanceof RowFault)) throw error;
+      }
+      this.noteTwins([...record.keys()]);
+      for (const [name, value] of record) {
+        const evidence = this.evidence.of(this.noteName(name));
+        if (typeof value === "string") evidence.addText(value);
+        else if (isNumber(value)) evidence.addNumber(value);
+      }
+      seen += record.size;
+    }
+  }
+
+  layoutOf({ csv, isDocument }: FilePart): Layout {
+    if (csv === undefined) return { format: "json", isDocument, twinKeys: [...this.twins] };
+    const { delimiter, headerLine, trims } = csv;
+    return {
+      format: "csv",
+      delimiter,
+      headerLine,
+      trims,
+      columns: csv.names.map((name) => this.evidence.column(this.noteName(name), name, delimiter)),
+    };
+  }
+
+  private get isOpen(): boolean {
+    return this.parts.every((part) => part.csv === undefined);
+  }
+
+  get profile(): InputProfile {
+    const { name, settings, eventTime, isLive } = this.options;
+    return {
+      name,
+      fields: this.evidence.names.map((field) => ({
+        ...this.evidence.profile(field, !this.isOpen),
+        isSurveyed: isLive || this.surveyed.has(field),
+      })),
+      isOpen: this.isOpen,
+      seen: this.knowsAllNames ? "all" : isLive ? "start" : "sample",
+      partCount: this.parts.length,
+      eventTime,
+      settings,
+    };
+  }
+
+  /** Reads on until it finds the field, or what settles the field's doubt. Without a field, it finds them all. */
+  async survey(field: string | undefined): Promise<void> {
+    const { evidence } = this;
+    if (field !== undefined && evidence.names.includes(field)) {
+      await this.scan([textField(field)], (decoder, part) => {
+        this.observeText(decoder, part, decoder.length);
+        return evidence.profile(field, !this.isOpen).doubt === undefined;
+      });
+      this.surveyed.add(field);
+      return;
+    }
+    let known = evidence.names.length;
+    const isFound = await this.scan([], () => {
+      const isNew = field !== undefined && spellingOf(field, evidence.names.slice(known)) !== undefined;
+      known = evidence.names.length;
+      if (known > LIMITS.columns && field === undefined)
+        fail("too_many_columns", `${this.options.name} has more than ${LIMITS.columns} fields`);
+      return isNew;
+    });
+    this.knowsAllNames = !isFound;
+  }
+
+  /** Every timeline of a file must be known before a window closes, which takes a pass over it. */
+  async surveyTimelines(): Promise<void> {
+    const name = spellingOf(PARTITION_FIELD, this.evidence.names);
+    if (name === undefined || this.options.isLive) return;
+    const ids = new Map(this.parts.map((part) => [part, new Set<number>()]));
+    await this.scan([{ kind: "field", name, asText: false }], ({ fields: [{ column }], length }, part) => {
+      const own = ids.get(part) as Set<number>;
+      for (let row = 0; row < length; row++) own.add(timelineId(column, row));
+      if (own.size > LIMITS.partitionsPerFile)
+        fail("too_many_partitions", `${part.origin.label} has more than ${LIMITS.partitionsPerFile} values of ${name}`);
+      return false;
+    });
+    for (const [part, own] of ids) part.timelineIds = [...own];
+  }
+
+  /** Decodes the whole input on this thread, until `visit` returns true. */
+  private async scan(
+    sources: readonly ColumnSource[],
+    visit: (decoder: Decoder, part: FilePart) => boolean,
+  ): Promise<boolean> {
+    for (const part of this.parts) {
+      part.origin = await spooled(part.origin);
+      const decoder = createDecoder(this.layoutOf(part), sources);
+      if (decoder instanceof JsonDecoder && sources.length === 0) decoder.onKey = (name) => this.noteName(name);
+      const framer = new Framer(part.origin.label, part.dataStart, decoder);
+      for await (const chunk of readText(part.origin, part.coding, false)) {
+        framer.add(chunk);
+        if (framer.length >= SURVEY_BYTES && framer.decode(false) && visit(decoder, part)) return true;
+      }
+      if (framer.decode(true) && visit(decoder, part)) return true;
+    }
+    return false;
+  }
+}
+
+const textField = (name: string): ColumnSource => ({ kind: "field", name, asText: true });
+
+/** The first lines as text: a few, however long, and as many more as make a fair sample. */
+function wholeLines({ bytes, isWhole }: Head, start: number): string {
+  let end = start;
+  for (let lines = 0; end < bytes.length && (lines < 5 || end - start < TEXT_BYTES); lines++) {
+    const next = bytes.indexOf(NEWLINE, end) + 1;
+    if (next === 0 && !isWhole && lines > 1) break;
+    end = next || bytes.length;
+  }
+  return bytes.toString("utf8", start, end);
+}

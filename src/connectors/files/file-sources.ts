@@ -1,0 +1,110 @@
+/** The coordinator's side of reading files: it cuts them into pieces. */
+
+import { createDecoder } from "../../formats/decoders.ts";
+import type { Layout } from "../../formats/layout.ts";
+import type { Offer, Source } from "../../runtime/interfaces.ts";
+import type { FilePart } from "./file-input.ts";
+import { type FilePayload, OFFSET } from "./file-reader.ts";
+import { Framer } from "./framer.ts";
+import { isPlain, readText } from "./text-stream.ts";
+
+export function fileSource(input: number, part: FilePart, layout: Layout, isLive: boolean, pool: BufferPool): Source {
+  const { file } = part.origin;
+  return file && isPlain(part.coding)
+    ? rangeSource(input, part, file.size)
+    : new StreamSource(input, part, layout, isLive, pool);
+}
+
+/** A plain file is cut at any byte. Each thread reads its own range, and finds where the records start. */
+function rangeSource(input: number, { timelineIds, dataStart }: FilePart, size: number): Source {
+  let position = 0;
+  return {
+    input,
+    timelineIds,
+    open: (cursor) => {
+      position = dataStart + cursor[OFFSET];
+    },
+    next: (bytes) => {
+      const start = position;
+      position = Math.min(size, start + bytes);
+      const payload: FilePayload = { start, end: position, isLast: position === size };
+      return { payload, bytes: position - start, isLast: payload.isLast };
+    },
+  };
+}
+
+/** Shared buffers are freed only when every thread has collected its view of them, so they are used again instead. */
+export class BufferPool {
+  private readonly free: SharedArrayBuffer[] = [];
+
+  take(length: number): SharedArrayBuffer {
+    const index = this.free.findIndex((buffer) => buffer.byteLength >= length);
+    return index < 0 ? new SharedArrayBuffer(2 ** Math.ceil(Math.log2(length + 1))) : this.free.splice(index, 1)[0];
+  }
+
+  give(buffer: SharedArrayBuffer): void {
+    this.free.push(buffer);
+  }
+}
+
+/** A pipe, or a file that must be unpacked or transcoded, is read here and cut between records. */
+class StreamSource implements Source {
+  readonly input: number;
+  readonly timelineIds: readonly number[];
+  private readonly part: FilePart;
+  private readonly layout: Layout;
+  private readonly isLive: boolean;
+  private readonly pool: BufferPool;
+  private framer: Framer | undefined;
+  private isEnd = false;
+  private failure: unknown;
+  /** The size of piece last asked for. Reading pauses when a few of them are waiting. */
+  private wanted = 0;
+  private resume = (): void => {};
+
+  constructor(input: number, part: FilePart, layout: Layout, isLive: boolean, pool: BufferPool) {
+    this.input = input;
+    this.timelineIds = part.timelineIds;
+    this.part = part;
+    this.layout = layout;
+    this.isLive = isLive;
+    this.pool = pool;
+  }
+
+  open(cursor: Float64Array, wake: () => void): void {
+    const { origin, dataStart } = this.part;
+    this.framer = new Framer(origin.label, dataStart + cursor[OFFSET], createDecoder(this.layout, []));
+    this.fill(this.framer, wake)
+      .catch((error) => (this.failure = error))
+      .finally(wake);
+  }
+
+  private async fill(framer: Framer, wake: () => void): Promise<void> {
+    for await (const chunk of readText(this.part.origin, this.part.coding, true)) {
+      framer.add(chunk);
+      if (this.hasPiece(framer)) wake();
+      while (framer.length > 4 * Math.max(this.wanted, framer.incomplete, 4096))
+        await new Promise<void>((resolve) => (this.resume = resolve));
+    }
+    this.isEnd = true;
+  }
+
+  private hasPiece({ length, incomplete }: Framer): boolean {
+    return this.isEnd || this.isLive || length >= Math.max(this.wanted, 2 * incomplete);
+  }
+
+  next(wanted: number): Offer | undefined {
+    const framer = this.framer as Framer;
+    if (this.failure !== undefined) throw this.failure;
+    this.wanted = wanted;
+    this.resume();
+    const bytes = this.hasPiece(framer) ? framer.take(wanted, this.isEnd) : undefined;
+    if (bytes === undefined) return undefined;
+    const buffer = this.pool.take(bytes.length);
+    const payload: FilePayload = { records: new Uint8Array(buffer, 0, bytes.length) };
+    payload.records.set(bytes);
+    const isLast = this.isEnd && framer.length === 0;
+    if (isLast) this.framer = undefined;
+    return { payload, bytes: bytes.length, isLast, release: () => this.pool.give(buffer) };
+  }
+}

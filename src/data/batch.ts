@@ -1,0 +1,27 @@
+import type { Column } from "./column.ts";
+
+/** Some thousands of rows. The producer reuses the columns, so a batch is valid only until `push` returns. */
+export interface Batch {
+  readonly length: number;
+  readonly columns: readonly Column[];
+  /** The number, in reading order, of the piece of input that the rows came from; 0 for rows that were computed. */
+  readonly piece: number;
+  /** Each row's index in that piece, so that a fault can name its line. It does not cross an exchange. */
+  readonly origins?: Int32Array | undefined;
+  /** +1 adds a row and -1 retracts it. Without this column, every row is added. */
+  readonly deltas?: Column | undefined;
+}
+
+/** How many rows an operator that makes rows puts in one batch. */
+export const BATCH_ROWS = 4096;
+
+let identity = new Int32Array(0);
+
+/** 0, 1, 2 and so on, at least `count` long. Not to be written to. */
+export function allRows(count: number): Int32Array {
+  if (identity.length < count) {
+    identity = new Int32Array(Math.max(count, 2 * identity.length, BATCH_ROWS));
+    for (let i = 0; i < identity.length; i++) identity[i] = i;
+  }
+  return identity;
+}

@@ -1,0 +1,108 @@
+/** Readers take four bytes at a time and may look this far past the last byte in use. */
+const PADDING = 16;
+
+/** A growing run of bytes. Offsets stay valid as it grows, but `bytes` and `view` are replaced. */
+export class Heap {
+  bytes: Buffer;
+  view: DataView;
+  used = 0;
+
+  constructor(bytes: Buffer = Buffer.allocUnsafeSlow(PADDING)) {
+    this.bytes = bytes;
+    this.view = viewOf(bytes);
+  }
+
+  static paddedSize(length: number): number {
+    return length + PADDING;
+  }
+
+  /** Makes room for `length` more bytes. */
+  reserve(length: number): void {
+    if (this.used + length + PADDING > this.bytes.length) this.grow(length);
+  }
+
+  private grow(length: number): void {
+    const bytes = Buffer.allocUnsafeSlow(
+      Math.max(this.used + length + PADDING, Math.ceil(this.bytes.length * 1.5), 256),
+    );
+    this.bytes.copy(bytes, 0, 0, this.used);
+    this.bytes = bytes;
+    this.view = viewOf(bytes);
+  }
+
+  appendByte(byte: number): void {
+    this.reserve(1);
+    this.bytes[this.used++] = byte;
+  }
+
+  append(source: Heap, start: number, end: number): void {
+    const length = end - start;
+    this.reserve(length);
+    const at = this.used;
+    if (length > 256) source.bytes.copy(this.bytes, at, start, end);
+    else {
+      const from = source.view;
+      const to = this.view;
+      for (let i = 0; i < length; i += 4) to.setInt32(at + i, from.getInt32(start + i, true), true);
+    }
+    this.used = at + length;
+  }
+
+  appendBytes(bytes: Uint8Array): void {
+    this.reserve(bytes.length);
+    this.bytes.set(bytes, this.used);
+    this.used += bytes.length;
+  }
+
+  appendText(text: string): void {
+    const length = text.length;
+    this.reserve(length * 3);
+    const { bytes, used } = this;
+    // For short ASCII, a loop beats the call into Node.
+    let i = 0;
+    if (length <= 64) for (let code = 0; i < length && (code = text.charCodeAt(i)) < 128; i++) bytes[used + i] = code;
+    this.used = used + (i === length ? length : bytes.write(text, used));
+  }
+
+  text(start: number, end: number): string {
+    return this.bytes.toString("utf8", start, end);
+  }
+
+  /** A copy of what has been written, in a buffer of its own. The heap is empty afterwards. */
+  take(): Uint8Array<ArrayBuffer> {
+    const copy = Buffer.allocUnsafeSlow(this.used);
+    this.bytes.copy(copy, 0, 0, this.used);
+    this.used = 0;
+    return copy;
+  }
+}
+
+const viewOf = (bytes: Buffer): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+
+export function heapOf(text: string): Heap {
+  const heap = new Heap();
+  heap.appendText(text);
+  heap.appendByte(0);
+  heap.used--;
+  return heap;
+}
+
+/** Masks that keep the first 0 to 3 bytes of a little-endian word. */
+export const TAIL_MASKS = Int32Array.of(0, 0xff, 0xffff, 0xffffff);
+
+export function sameBytes(a: Heap, aStart: number, b: Heap, bStart: number, length: number): boolean {
+  const left = a.view;
+  const right = b.view;
+  let i = 0;
+  for (; i + 4 <= length; i += 4)
+    if (left.getInt32(aStart + i, true) !== right.getInt32(bStart + i, true)) return false;
+  return ((left.getInt32(aStart + i, true) ^ right.getInt32(bStart + i, true)) & TAIL_MASKS[length - i]) === 0;
+}
+
+type NumberArray = Uint8Array<ArrayBuffer> | Int32Array<ArrayBuffer> | Float64Array<ArrayBuffer>;
+
+export function resized<T extends NumberArray>(array: T, length: number): T {
+  const larger = new (array.constructor as new (length: number) => T)(length);
+  larger.set(array);
+  return larger;
+}

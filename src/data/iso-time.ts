@@ -1,0 +1,135 @@
+/** ISO 8601, straight from and to bytes. Both directions remember the last day, which most rows share. */
+
+import { DAY, dateNumber, HOUR, MINUTE, microsOf, midnightOf, SECOND } from "./calendar.ts";
+import { Heap } from "./heap.ts";
+import { isDigit, writeDigits } from "./number-text.ts";
+import type { Zone } from "./zone.ts";
+
+const [PLUS, DASH, POINT, ZERO, COLON, T, Z] = [43, 45, 46, 48, 58, 84, 90];
+
+const lastRead = { year: 0, month: 0, day: 0, midnight: NaN };
+
+/** The value of two digits, or a large negative number. */
+function twoDigits(bytes: Uint8Array, at: number): number {
+  const tens = bytes[at] - ZERO;
+  const ones = bytes[at + 1] - ZERO;
+  return tens >>> 0 < 10 && ones >>> 0 < 10 ? tens * 10 + ones : -100_000;
+}
+
+function readDay({ bytes, view }: Heap, start: number): void {
+  const year = twoDigits(bytes, start) * 100 + twoDigits(bytes, start + 2);
+  const isDate = year >= 0 && bytes[start + 4] === DASH && bytes[start + 7] === DASH;
+  lastRead.midnight = isDate ? midnightOf(year, twoDigits(bytes, start + 5), twoDigits(bytes, start + 8)) : NaN;
+  lastRead.year = view.getInt32(start, true);
+  lastRead.month = view.getInt32(start + 4, true);
+  lastRead.day = view.getUint16(start + 8, true);
+}
+
+/** Reads `YYYY-MM-DD[(T| )hh:mm:ss[.f…][Z|±hh:mm]]`; NaN for anything else. Digits past microseconds are cut. */
+export function readIsoTime(heap: Heap, start: number, end: number, zone: Zone): number {
+  const { bytes, view } = heap;
+  const length = end - start;
+  if (length < 19 && length !== 10) return NaN;
+  if (
+    view.getInt32(start, true) !== lastRead.year ||
+    view.getInt32(start + 4, true) !== lastRead.month ||
+    view.getUint16(start + 8, true) !== lastRead.day
+  ) {
+    readDay(heap, start);
+  }
+  if (length === 10) return zone.toInstant(lastRead.midnight);
+
+  // "hh:m" and "m:ss" with their zeros and colons taken off leave a digit in each byte, and 0 for a colon.
+  const left = view.getInt32(start + 11, true) ^ 0x303a3030;
+  const right = view.getInt32(start + 15, true) ^ 0x30303a30;
+  if ((((left + 0x7a7f767d) | left | (right + 0x767a7f76) | right) & 0x80808080) !== 0) return NaN;
+  const hour = (left & 15) * 10 + ((left >> 8) & 15);
+  const minute = (left >> 24) * 10 + (right & 15);
+  const second = ((right >> 16) & 15) * 10 + (right >> 24);
+  if (hour > 23 || (bytes[start + 10] !== T && bytes[start + 10] !== 32)) return NaN;
+  const wall = lastRead.midnight + (hour * 3600 + minute * 60 + second) * SECOND;
+
+  if (length === 24 && bytes[start + 19] === POINT) {
+    const last = view.getInt32(start + 20, true) ^ 0x5a303030;
+    if ((((last + 0x7f767676) | last) & 0x80808080) === 0)
+      return wall + ((last & 15) * 100 + ((last >> 8) & 15) * 10 + (last >> 16));
+  }
+  return length === 19 ? zone.toInstant(wall) : readFractionAndOffset(bytes, start + 19, end, wall, zone);
+}
+
+function readFractionAndOffset(bytes: Uint8Array, start: number, end: number, wall: number, zone: Zone): number {
+  let p = start;
+  let micros = 0;
+  if (bytes[p] === POINT) {
+    let weight = 100_000;
+    for (p++; p < end && isDigit(bytes[p]); p++, weight = (weight / 10) | 0) micros += (bytes[p] - ZERO) * weight;
+    if (p === start + 1) return NaN;
+  }
+  const fraction = micros / 1000;
+  if (p === end) return zone.toInstant(wall) + fraction;
+  const sign = bytes[p];
+  if (sign === Z) return p + 1 === end ? wall + fraction : NaN;
+  if (p + 6 !== end || (sign !== PLUS && sign !== DASH) || bytes[p + 3] !== COLON) return NaN;
+  const hours = twoDigits(bytes, p + 1);
+  const minutes = twoDigits(bytes, p + 4);
+  if (hours < 0 || hours > 23 || minutes < 0 || minutes > 59) return NaN;
+  return wall - (sign === PLUS ? 1 : -1) * (hours * HOUR + minutes * MINUTE) + fraction;
+}
+
+const lastWritten = { dayIndex: NaN, text: new Heap() };
+
+/** Appends `YYYY-MM-DD`. */
+export function writeIsoDate(out: Heap, ms: number): void {
+  const dayIndex = Math.floor(ms / DAY);
+  const { text } = lastWritten;
+  if (dayIndex !== lastWritten.dayIndex) {
+    const date = dateNumber(ms);
+    text.used = 0;
+    text.reserve(10);
+    writeDigits(text, Math.floor(date / 10_000), 4);
+    text.appendByte(DASH);
+    writeDigits(text, Math.floor(date / 100) % 100, 2);
+    text.appendByte(DASH);
+    writeDigits(text, date % 100, 2);
+    lastWritten.dayIndex = dayIndex;
+  }
+  out.append(text, 0, 10);
+}
+
+/** Appends `YYYY-MM-DDThh:mm:ss.fffZ`, with three more digits if the time has microseconds. */
+export function writeIsoTime(out: Heap, ms: number): void {
+  writeIsoDate(out, ms);
+  out.reserve(18);
+  const whole = Math.floor(ms);
+  const ofDay = (whole - lastWritten.dayIndex * DAY) | 0;
+  const seconds = (ofDay / SECOND) | 0;
+  const { bytes } = out;
+  bytes[out.used++] = T;
+  writeDigits(out, seconds / 3600, 2);
+  bytes[out.used++] = COLON;
+  writeDigits(out, ((seconds / 60) | 0) % 60, 2);
+  bytes[out.used++] = COLON;
+  writeDigits(out, seconds % 60, 2);
+  bytes[out.used++] = POINT;
+  writeDigits(out, ofDay % SECOND, 3);
+  if (whole !== ms && microsOf(ms) > 0) writeDigits(out, microsOf(ms), 3);
+  bytes[out.used++] = Z;
+}
+
+const scratch = new Heap();
+
+export function isoTime(ms: number): string {
+  scratch.used = 0;
+  writeIsoTime(scratch, ms);
+  return scratch.text(0, scratch.used);
+}
+
+export const isoDate = (ms: number): string => isoTime(ms).slice(0, 10);
+
+/** `YYYY-MM-DD hh:mm:ss` with this many fraction digits or, by default, as many as it needs of 0, 3 and 6. */
+export function wallText(wall: number, digits?: number): string {
+  const iso = isoTime(wall);
+  const fraction = iso.slice(20, -1);
+  const shown = digits === undefined ? (fraction === "000" ? "" : fraction) : fraction.padEnd(6, "0").slice(0, digits);
+  return `${iso.slice(0, 10)} ${iso.slice(11, 19)}${shown && `.${shown}`}`;
+}

@@ -1,0 +1,79 @@
+import type { Batch } from "./batch.ts";
+import { Column } from "./column.ts";
+import { Heap } from "./heap.ts";
+import { hasBytes, TEXT_TAG } from "./tags.ts";
+
+/** Rows in one buffer that refers to nothing else, so that it can move to another thread or be kept. */
+export interface PackedBatch {
+  readonly length: number;
+  readonly piece: number;
+  readonly buffer: ArrayBuffer;
+  readonly layouts: readonly ColumnLayout[];
+  /** If so, the last column is the batch's deltas. */
+  readonly hasDeltas: boolean;
+}
+
+/** From `offset` lie the numbers, the spans, the tags and the text. A part that no cell uses is left out. */
+interface ColumnLayout {
+  readonly offset: number;
+  readonly hasNumbers: boolean;
+  /** -1 if no cell has bytes. */
+  readonly textBytes: number;
+  readonly objects: unknown[];
+}
+
+export function pack(batch: Batch, rows: Int32Array, length: number): PackedBatch {
+  const sources = batch.deltas ? [...batch.columns, batch.deltas] : batch.columns;
+  let size = 0;
+  const layouts = sources.map((source) => {
+    const layout = measure(source, rows, length, size);
+    size = Math.ceil(partsOf(layout, length).end / 8) * 8;
+    return layout;
+  });
+  const buffer = Buffer.allocUnsafeSlow(size).buffer;
+  layouts.forEach((layout, c) => {
+    const target = columnAt(buffer, layout, length);
+    const source = sources[c];
+    target.heap.used = 0;
+    for (let i = 0; i < length; i++) target.copyCell(i, source, rows[i]);
+  });
+  return { length, piece: batch.piece, buffer, layouts, hasDeltas: batch.deltas !== undefined };
+}
+
+export function unpack({ length, piece, buffer, layouts, hasDeltas }: PackedBatch): Batch {
+  const columns = layouts.map((layout) => columnAt(buffer, layout, length));
+  const deltas = hasDeltas ? columns.pop() : undefined;
+  return { length, columns, piece, origins: undefined, deltas };
+}
+
+function measure({ tags, spans }: Column, rows: Int32Array, length: number, offset: number): ColumnLayout {
+  let [hasNumbers, hasText, textBytes] = [false, false, 0];
+  for (let i = 0; i < length; i++) {
+    const row = rows[i];
+    const tag = tags[row];
+    if (tag < TEXT_TAG) hasNumbers = true;
+    else if (hasBytes(tag)) {
+      hasText = true;
+      textBytes += spans[2 * row + 1] - spans[2 * row];
+    }
+  }
+  return { offset, hasNumbers, textBytes: hasText ? textBytes : -1, objects: [] };
+}
+
+function partsOf({ offset, hasNumbers, textBytes }: ColumnLayout, length: number) {
+  const spans = offset + (hasNumbers ? 8 * length : 0);
+  const tags = spans + (textBytes < 0 ? 0 : 8 * length);
+  const text = tags + length;
+  return { spans, tags, text, end: text + (textBytes < 0 ? 0 : Heap.paddedSize(textBytes)) };
+}
+
+function columnAt(buffer: ArrayBuffer, layout: ColumnLayout, length: number): Column {
+  const { spans, tags, text, end } = partsOf(layout, length);
+  const column = new Column(0, new Heap(Buffer.from(buffer, text, end - text)));
+  column.heap.used = Math.max(layout.textBytes, 0);
+  column.numbers = new Float64Array(buffer, layout.offset, (spans - layout.offset) / 8);
+  column.spans = new Int32Array(buffer, spans, (tags - spans) / 4);
+  column.tags = new Uint8Array(buffer, tags, length);
+  column.objects = layout.objects;
+  return column;
+}

@@ -1,0 +1,106 @@
+import { statSync } from "node:fs";
+import { FileInput } from "../connectors/files/file-input.ts";
+import { type FileFormat, formatOfPath, STANDARD_STREAM } from "../connectors/files/paths.ts";
+import { fail } from "../data/errors.ts";
+import { matchName, suggestion } from "../data/suggest.ts";
+import { type Catalog, SurveyNeeded } from "../plan/catalog.ts";
+import type { Plan } from "../plan/nodes.ts";
+import { declarationsOf, outputNameOf, planScript, queriesOf } from "../plan/planner.ts";
+import { type Settings, scriptSettings, settingsOf } from "../plan/settings.ts";
+import { partsOf, type Script } from "../sql/ast.ts";
+import { parseScript } from "../sql/script-parser.ts";
+import type { FileRequest } from "./file-request.ts";
+
+export interface Destination {
+  /** Undefined for standard output. */
+  readonly path: string | undefined;
+  readonly format: FileFormat;
+  readonly isFolder: boolean;
+}
+
+export interface FilePlan {
+  readonly plan: Plan;
+  readonly settings: Settings;
+  readonly isLive: boolean;
+  /** In the order of the plan's inputs. */
+  readonly inputs: readonly FileInput[];
+  readonly warnings: readonly string[];
+  destination(output: string): Destination;
+}
+
+export function destinationAt(path: string | undefined, usual: FileFormat): Destination {
+  if (path === undefined || path === STANDARD_STREAM) return { path: undefined, format: usual, isFolder: false };
+  const isFolder = /[/\\]$/.test(path) || statSync(path, { throwIfNoEntry: false })?.isDirectory() === true;
+  if (/\.(parquet|xlsx?|avro|zip|zst)$/i.test(path) && !isFolder)
+    fail(
+      "usage",
+      `cannot write ${path}: that format is not supported`,
+      undefined,
+      "use .ndjson, .json, .csv or .tsv, with or without .gz",
+    );
+  return { path, format: formatOfPath(path.replace(/[/\\]+$/, "")) ?? usual, isFolder };
+}
+
+/** Samples the inputs and plans the script, reading further wherever the planner must know more. */
+export async function planOnFiles(request: FileRequest): Promise<FilePlan> {
+  const { isLive } = request;
+  const script = parseScript(request.sql, request.settings.dialect);
+  const settings = { ...request.settings, ...scriptSettings(script) };
+  checkOutputNames(script, [...request.outputs.keys()]);
+  const destination = (output: string) =>
+    destinationAt(matchName(output, [...request.outputs], ([name]) => name)[0]?.[1], request.format);
+  const opened = await openInputs(script, request, settings);
+  const named = (name: string) => opened.find(({ options }) => options.name === name) as FileInput;
+  for (;;) {
+    const catalog: Catalog = {
+      inputs: opened.map((input) => input.profile),
+      inputNames: request.inputs.map(({ name }) => name),
+      settings,
+      isLive,
+      output: (name) => ({ isTabular: /sv$/.test(destination(name).format), isSharded: destination(name).isFolder }),
+    };
+    try {
+      const { plan, warnings } = planScript(script, catalog);
+      const inputs = plan.inputs.map(({ name }) => named(name));
+      return { plan, settings, isLive, inputs, warnings: [...inputs.flatMap(skippedTitles), ...warnings], destination };
+    } catch (error) {
+      if (!(error instanceof SurveyNeeded)) throw error;
+      await named(error.input).survey(error.field);
+    }
+  }
+}
+
+function checkOutputNames(script: Script, given: readonly string[]): void {
+  const written = queriesOf(script).map(outputNameOf);
+  const unused = given.find((name) => matchName(name, written, String).length === 0);
+  if (unused !== undefined && written.length > 0)
+    fail("usage", `no query writes to "${unused}"`, undefined, suggestion(unused, written, "outputs"));
+}
+
+/** Only the inputs that the script mentions are opened, as a pipe that nobody feeds would block. */
+async function openInputs(script: Script, { inputs, isLive }: FileRequest, shared: Settings): Promise<FileInput[]> {
+  const mentioned = partsOf(script).flatMap((part) => (part.kind === "named" ? part.name.text : []));
+  const declarations = declarationsOf(script);
+  for (const { name } of declarations) {
+    if (matchName(name.text, declarations, (each) => each.name.text).length > 1)
+      fail("duplicate_stream", `${name.text} is declared twice`, name.span);
+  }
+  const opened: FileInput[] = [];
+  for (const { name, origins, eventTime, settings: own } of inputs) {
+    if (matchName(name, mentioned, String).length === 0) continue;
+    const [declaration] = matchName(name, declarations, (each) => each.name.text);
+    const settings = { ...shared, ...own, ...settingsOf(declaration?.settings ?? []) };
+    const declared = declaration?.columns.filter((column) => !column.isAlias).map((column) => column.name.text) ?? [];
+    opened.push(await FileInput.open(origins, { name, settings, eventTime, declared, isLive }));
+  }
+  return opened;
+}
+
+function skippedTitles({ parts }: FileInput): string[] {
+  const part = parts.find(({ csv }) => csv !== undefined && csv.titles.length > 0);
+  const titles = part?.csv?.titles ?? [];
+  const lines = titles.length === 1 ? "1 line" : `${titles.length} lines`;
+  return part
+    ? [`skipped ${lines} above the header of ${part.origin.label}, from "${titles[0].trim().slice(0, 60)}"`]
+    : [];
+}

@@ -1,0 +1,23 @@
+import type { Origin } from "../connectors/files/origin.ts";
+import type { FileFormat } from "../connectors/files/paths.ts";
+import type { Settings } from "../plan/settings.ts";
+
+export interface InputRequest {
+  readonly name: string;
+  readonly origins: readonly Origin[];
+  readonly eventTime?: string | undefined;
+  /** For this input alone. */
+  readonly settings?: Settings | undefined;
+}
+
+/** A script, and the files to run it on. */
+export interface FileRequest {
+  readonly sql: string;
+  readonly inputs: readonly InputRequest[];
+  /** Paths by the output's name. The other outputs go to standard output. */
+  readonly outputs: ReadonlyMap<string, string>;
+  readonly settings: Settings;
+  /** For standard output, for folders, and for files whose extension says nothing. */
+  readonly format: FileFormat;
+  readonly isLive: boolean;
+}

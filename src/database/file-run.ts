@@ -1,0 +1,201 @@
+import { statSync } from "node:fs";
+import { basename, dirname, resolve } from "node:path";
+import {
+  createEncoder,
+  type FileConnectorSpec,
+  fileConnectors,
+  type PartSpec,
+} from "../connectors/files/file-reader.ts";
+import { type FileSink, FolderSink, fileSink, PART_NAME, type SinkOptions } from "../connectors/files/file-sinks.ts";
+import { BufferPool, fileSource } from "../connectors/files/file-sources.ts";
+import { fail } from "../data/errors.ts";
+import { LIMITS } from "../data/limits.ts";
+import type { Layout } from "../formats/layout.ts";
+import { nodesUnder, type Output, type OutputColumn } from "../plan/nodes.ts";
+import type { Incident, Source } from "../runtime/interfaces.ts";
+import { type Checkpoint, Job, type Totals } from "../runtime/job.ts";
+import { clocksOf } from "../runtime/shared-state.ts";
+import type { Threads } from "../runtime/threads.ts";
+import { type Destination, destinationAt, type FilePlan } from "./file-plan.ts";
+import { IncidentLog, type LocatedIncident } from "./incident-log.ts";
+
+export interface RunOptions {
+  readonly threads: Threads;
+  readonly rejectedPath?: string | undefined;
+  readonly latePath?: string | undefined;
+  readonly from?: Checkpoint | undefined;
+  standardOutput(options: SinkOptions): FileSink;
+  onRound?(rejected: readonly LocatedIncident[], late: readonly LocatedIncident[], totals: Totals): void;
+}
+
+/** One run of a planned script, from its files to its files. */
+export class FileRun {
+  private readonly planned: FilePlan;
+  private readonly options: RunOptions;
+  /** By path; standard output is under undefined. */
+  private readonly sinks = new Map<
+    string | undefined,
+    { readonly sink: FileSink; readonly owner: string; readonly header: string }
+  >();
+  private job: Job | undefined;
+  private isSuspended = false;
+
+  constructor(planned: FilePlan, options: RunOptions) {
+    this.planned = planned;
+    this.options = options;
+  }
+
+  /** Gives a checkpoint if the run was suspended. */
+  async run(): Promise<{ totals: Totals; checkpoint: Checkpoint | undefined }> {
+    try {
+      this.job = await this.createJob();
+      if (this.isSuspended) this.job.suspend();
+      const checkpoint = await this.job.run();
+      await Promise.all([...this.sinks.values()].map(({ sink }) => sink.finish()));
+      for (const { sink } of this.sinks.values()) sink.commit();
+      return { totals: this.job.totals, checkpoint };
+    } catch (error) {
+      this.discard();
+      throw error;
+    }
+  }
+
+  suspend(): void {
+    this.isSuspended = true;
+    this.job?.suspend();
+  }
+
+  /** Removes the drafts of the outputs. */
+  discard(): void {
+    for (const { sink } of this.sinks.values()) sink.discard();
+  }
+
+  private async createJob(): Promise<Job> {
+    const { plan, inputs, settings, isLive, destination } = this.planned;
+    const { threads, from, rejectedPath, latePath, onRound } = this.options;
+    const sinks = plan.outputs.map((output) =>
+      this.sinkFor(output.name, destination(output.name), output.columns, fixedShards(output)),
+    );
+    const [rejectedLog, lateLog] = [this.logFor("--rejected", rejectedPath), this.logFor("--late", latePath)];
+    const partitioned = clocksOf(plan).flatMap((clock) => (clock.partition ? nodesUnder(clock) : []));
+    for (const [i, input] of inputs.entries())
+      if (partitioned.some((node) => node.kind === "scan" && node.source === i)) await input.surveyTimelines();
+    const { parts, sources } = this.parts();
+    const spec: FileConnectorSpec = {
+      parts,
+      outputFormats: plan.outputs.map(({ name }) => destination(name).format),
+      escapesFormulas: this.escapesFormulas,
+    };
+    const locate = (incident: Incident): LocatedIncident => {
+      const part = incident.part === undefined ? undefined : parts[incident.part];
+      return { ...incident, input: part && plan.inputs[part.input].name, file: part?.label };
+    };
+    return new Job({
+      plan,
+      sources,
+      sinks,
+      threads,
+      connectors: { own: fileConnectors(plan, spec), spec },
+      isLive,
+      batchBytes: settings.batch_bytes,
+      memoryLimit: settings.memory_limit,
+      keepsLateRows: lateLog !== undefined,
+      from,
+      onRound: (...[rejected, late, totals]) => {
+        const located = [rejected.map(locate), late.map(locate)] as const;
+        onRound?.(...located, totals);
+        return Promise.all([rejectedLog?.write(located[0]), lateLog?.write(located[1])]);
+      },
+    });
+  }
+
+  private get escapesFormulas(): boolean {
+    return this.planned.settings.escape_formulas ?? true;
+  }
+
+  private parts(): { parts: PartSpec[]; sources: Source[] } {
+    const pool = new BufferPool();
+    const parts: PartSpec[] = [];
+    const sources: Source[] = [];
+    this.planned.inputs.forEach((files, input) => {
+      const layouts = new Map<string, Layout>();
+      files.parts.forEach((part, index) => {
+        const { origin, dataStart, firstLine, csv, isDocument } = part;
+        const key = JSON.stringify([csv?.delimiter, csv?.names, csv?.headerLine, csv?.trims, isDocument]);
+        const layout = layouts.get(key) ?? files.layoutOf(part);
+        layouts.set(key, layout);
+        parts.push({ input, index, label: origin.label, path: origin.file?.path, dataStart, firstLine, layout });
+        sources.push(fileSource(input, part, layout, this.planned.isLive, pool));
+      });
+    });
+    return { parts, sources };
+  }
+
+  private logFor(flag: "--rejected" | "--late", path: string | undefined): IncidentLog | undefined {
+    if (path === undefined) return undefined;
+    const destination = destinationAt(path, "ndjson");
+    const columns = IncidentLog.columns(flag === "--late");
+    return new IncidentLog(
+      columns,
+      createEncoder(destination.format, columns, this.escapesFormulas),
+      this.sinkFor(flag, destination, columns, 1),
+    );
+  }
+
+  private sinkFor(
+    owner: string,
+    { path, format, isFolder }: Destination,
+    columns: readonly OutputColumn[],
+    shardCount: number,
+  ): FileSink {
+    const key = path && resolve(path);
+    const options = {
+      format,
+      header: createEncoder(format, columns, this.escapesFormulas).header?.(),
+      isLive: this.planned.isLive,
+    };
+    const header = Buffer.from(options.header ?? [])
+      .toString()
+      .toLowerCase();
+    const existing = this.sinks.get(key);
+    if (existing !== undefined) {
+      if (existing.header === header && (existing.owner === owner || path === undefined)) return existing.sink;
+      fail(
+        "usage",
+        `${existing.owner} and ${owner} cannot both go to ${path ?? "standard output"}`,
+        undefined,
+        "give each a file of its own with -o NAME=PATH",
+      );
+    }
+    if (key !== undefined) this.refuseToOverwriteInput(key, isFolder);
+    const sink =
+      path === undefined
+        ? this.options.standardOutput(options)
+        : isFolder
+          ? new FolderSink(path, shardCount, options)
+          : fileSink(path, options);
+    this.sinks.set(key, { sink, owner, header });
+    return sink;
+  }
+
+  private refuseToOverwriteInput(path: string, isFolder: boolean): void {
+    const target = statSync(path, { throwIfNoEntry: false });
+    if (target === undefined || !(target.isFile() || isFolder)) return;
+    for (const { origin } of this.planned.inputs.flatMap((input) => input.parts)) {
+      if (isFolder && !PART_NAME.test(basename(origin.label))) continue;
+      const read = statSync(isFolder ? dirname(origin.label) : origin.label, { throwIfNoEntry: false });
+      if (read?.ino === target.ino && read.dev === target.dev)
+        fail(
+          "usage",
+          `writing to ${path} would overwrite the input ${origin.label}`,
+          undefined,
+          "write to another path",
+        );
+    }
+  }
+}
+
+/** A shard for each PartitionId gets a file only when it gets a row. */
+function fixedShards({ routing }: Output): number {
+  return routing === undefined ? 1 : routing.byPartitionId && routing.shards === LIMITS.shards ? 0 : routing.shards;
+}

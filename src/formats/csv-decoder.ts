@@ -1,0 +1,251 @@
+import { DAY, floorTo } from "../data/calendar.ts";
+import type { Column } from "../data/column.ts";
+import { type Heap, heapOf, sameBytes } from "../data/heap.ts";
+import { readIsoTime } from "../data/iso-time.ts";
+import { NEWLINE, POINT, QUOTE } from "../data/json-scan.ts";
+import { LIMITS } from "../data/limits.ts";
+import { endOfNumber, readShortNumber, storeNumber } from "../data/number-text.ts";
+import { matchName } from "../data/suggest.ts";
+import { BOOL_TAG, DATE_TAG, TEXT_TAG, TIME_TAG } from "../data/tags.ts";
+import { timeOfText } from "../data/time-spelling.ts";
+import { UTC, type Zone, zoneNamed } from "../data/zone.ts";
+import type { ColumnSource } from "../plan/nodes.ts";
+import { Decoder } from "./decoder.ts";
+import type { CsvColumn, CsvLayout } from "./layout.ts";
+import { boolWord, isNullWord, spelledNumber } from "./number-spelling.ts";
+
+const [RETURN, SPACE] = [13, 32];
+const [SKIP, AS_TEXT, AS_NUMBER, AS_TIME, AS_OTHER] = [0, 1, 2, 3, 4];
+const [NEEDS_MORE, UNCLOSED, TEXT_AFTER_QUOTE] = [-1, -2, -3];
+
+/** How one column of the file is read. */
+interface Reader {
+  readonly action: number;
+  readonly column: Column;
+  readonly spelling: CsvColumn;
+  readonly point: number;
+  readonly zone: Zone;
+}
+
+/** The first delimiter or line break from `start` on. `delimiters` has the delimiter in each of its bytes. */
+function endOfCell(view: DataView, start: number, delimiters: number): number {
+  for (let p = start; ; p = (p + 4) | 0) {
+    const word = view.getInt32(p, true);
+    const found = (((word ^ delimiters) - 0x01010101) | ((word ^ 0x0a0a0a0a) - 0x01010101)) & ~word & 0x80808080;
+    if (found !== 0) return (p + ((31 - Math.clz32(found & (0 - found))) >> 3)) | 0;
+  }
+}
+
+/** RFC 4180. An empty cell is NULL, and a quote inside an unquoted cell is a character like any other. */
+export class CsvDecoder extends Decoder {
+  private readonly readers: readonly (Reader | undefined)[];
+  private readonly delimiter: number;
+  private readonly trims: boolean;
+  private readonly header: Heap;
+  /** Of the quoted cell just read: where its text lies. Of its record: the line breaks in such cells. */
+  private textStart = 0;
+  private textEnd = 0;
+  private innerLines = 0;
+
+  constructor({ columns, delimiter, trims, headerLine }: CsvLayout, sources: readonly ColumnSource[]) {
+    super(sources);
+    this.delimiter = delimiter.charCodeAt(0);
+    this.trims = trims;
+    this.header = heapOf(headerLine);
+    const owners = new Map(this.fields.map((field) => [matchName(field.name, columns, ({ name }) => name)[0], field]));
+    this.readers = columns.map((spelling) => {
+      const field = owners.get(spelling);
+      if (field === undefined) return undefined;
+      const action = field.asText
+        ? AS_TEXT
+        : { text: AS_TEXT, empty: AS_NUMBER, number: AS_NUMBER, time: AS_TIME, date: AS_TIME, bool: AS_OTHER }[
+            spelling.kind
+          ];
+      const zone = spelling.kind === "date" ? UTC : zoneNamed(spelling.style.zone);
+      return { action, column: field.column, spelling, point: spelling.decimals[0].charCodeAt(0), zone };
+    });
+  }
+
+  protected get isLineBased(): boolean {
+    return true;
+  }
+
+  protected override mayQuoteLineBreaks(bytes: Buffer): boolean {
+    return bytes.includes(QUOTE);
+  }
+
+  protected decodeRows(): void {
+    const { readers, delimiter, trims, records, lines, end } = this;
+    const { bytes, view } = this.heap;
+    const delimiters = Math.imul(delimiter, 0x01010101);
+    const headerByte = this.header.bytes[0];
+    while (this.position < end && this.length < lines.length) {
+      const start = this.position;
+      const row = this.length;
+      const lead = bytes[start];
+      if ((lead <= QUOTE || lead === delimiter || lead === headerByte || lead === 0xef) && this.skipNoise(start))
+        continue;
+      let p = start - 1;
+      let count = 0;
+      this.innerLines = 0;
+      do {
+        const reader = readers[count++];
+        const action = reader === undefined ? SKIP : reader.action;
+        let from = p + 1;
+        if (trims) while (bytes[from] === SPACE && delimiter !== SPACE) from++;
+        if (bytes[from] === QUOTE) {
+          p = this.readQuoted(from, reader !== undefined);
+          if (p < 0) break;
+          if (reader !== undefined) this.store(reader, row, this.textStart, this.textEnd);
+          continue;
+        }
+        if (action === AS_NUMBER) {
+          const { column, point } = reader as Reader;
+          p = readShortNumber(bytes, from, point === delimiter ? POINT : point, column.tags, column.numbers, row);
+          if (p >= 0 && bytes[p] === RETURN && bytes[p + 1] === NEWLINE) p++;
+          if (p >= 0 && (bytes[p] === delimiter || bytes[p] === NEWLINE)) continue;
+        }
+        p = endOfCell(view, from, delimiters);
+        if (reader === undefined) continue;
+        let to = bytes[p] === NEWLINE && p > from && bytes[p - 1] === RETURN ? p - 1 : p;
+        if (trims) while (to > from && bytes[to - 1] === SPACE) to--;
+        if (action === AS_TEXT && to > from) reader.column.setSpan(row, TEXT_TAG, from, to);
+        else this.store(reader, row, from, to);
+      } while (bytes[p] === delimiter && count < readers.length);
+
+      if (p >= 0 && bytes[p] === delimiter) p = this.endOfEmptyCells(p);
+      if (p >= 0 && bytes[p] === NEWLINE && count === readers.length) {
+        records[2 * row] = start;
+        records[2 * row + 1] = bytes[p - 1] === RETURN ? p - 1 : p;
+        lines[this.length++] = this.lineCount;
+        this.lineCount += 1 + this.innerLines;
+        this.position = p + 1;
+      } else if (!this.rejectRecord(start, p, count)) return;
+    }
+  }
+
+  private store(reader: Reader, row: number, from: number, to: number): void {
+    const { action, column, spelling } = reader;
+    const { heap } = this;
+    column.tags[row] = 0;
+    if (from === to) return;
+    if (action === AS_TIME && (to - from === 10 || spelling.kind === "time")) {
+      const ms = readIsoTime(heap, from, to, reader.zone);
+      if (!Number.isNaN(ms)) {
+        column.setScalar(row, spelling.kind === "time" ? TIME_TAG : DATE_TAG, ms);
+        return;
+      }
+    }
+    const isPlainNumber = action === AS_NUMBER && reader.point === POINT && endOfNumber(heap.bytes, from) === to;
+    if (isPlainNumber && storeNumber(column, row, from, to) >= 0) return;
+    if (action === AS_TEXT || !this.storeSpelled(reader, row, heap.text(from, to).trim()))
+      column.setSpan(row, TEXT_TAG, from, to);
+  }
+
+  /** The slow path, for any spelling but the plainest. Returns false if the cell is just text. */
+  private storeSpelled({ column, spelling: { kind, decimals, style } }: Reader, row: number, text: string): boolean {
+    if (kind === "empty") return false;
+    if (kind === "number") {
+      for (const mark of decimals) {
+        const number = spelledNumber(text, mark);
+        if (number === undefined) continue;
+        column.setNumber(row, number.value, number.isFloat);
+        return true;
+      }
+    } else if (kind === "bool") {
+      const truth = boolWord(text);
+      if (truth !== undefined) column.setScalar(row, BOOL_TAG, Number(truth));
+      return truth !== undefined || isNullWord(text);
+    } else {
+      const zone = zoneNamed(style.zone);
+      const ms = timeOfText(text, style, zone);
+      if (!Number.isNaN(ms)) {
+        const wall = zone.toWall(ms);
+        if (kind === "date" && floorTo(wall, DAY) === wall) column.setScalar(row, DATE_TAG, wall);
+        else column.setScalar(row, TIME_TAG, ms);
+        return true;
+      }
+    }
+    return isNullWord(text);
+  }
+
+  /** Returns where the cell ends, at a delimiter or a line break, or a negative number. */
+  private readQuoted(quote: number, isWanted: boolean): number {
+    const { bytes, view } = this.heap;
+    const limit = Math.min(this.end, quote + LIMITS.recordBytes / 2);
+    let hasDoubledQuotes = false;
+    let close = quote + 1;
+    for (; ; close++) {
+      close = endOfCell(view, close, 0x22222222);
+      if (close >= limit) return this.isLast || limit < this.end ? UNCLOSED : NEEDS_MORE;
+      if (bytes[close] === NEWLINE) this.innerLines++;
+      else if (bytes[close + 1] !== QUOTE) break;
+      else {
+        hasDoubledQuotes = true;
+        close++;
+      }
+    }
+    let p = close + 1;
+    while ((bytes[p] === SPACE || bytes[p] === RETURN) && bytes[p] !== this.delimiter) p++;
+    if (bytes[p] !== this.delimiter && bytes[p] !== NEWLINE) return TEXT_AFTER_QUOTE;
+    this.textStart = quote + 1;
+    this.textEnd = close;
+    if (hasDoubledQuotes && isWanted) this.undouble();
+    return p;
+  }
+
+  private undouble(): void {
+    const { heap, textStart, textEnd } = this;
+    const { bytes } = heap;
+    this.textStart = heap.used;
+    for (let p = textStart; p < textEnd; p += bytes[p] === QUOTE ? 2 : 1) bytes[heap.used++] = bytes[p];
+    this.textEnd = heap.used;
+  }
+
+  /** Passes delimiters, spaces and empty quotes. */
+  private endOfEmptyCells(start: number): number {
+    const { bytes } = this.heap;
+    for (let p = start; ; p++) {
+      if (bytes[p] === QUOTE && bytes[p + 1] === QUOTE && bytes[p + 2] !== QUOTE) p++;
+      else if (bytes[p] !== this.delimiter && bytes[p] !== SPACE && bytes[p] !== RETURN) return p;
+    }
+  }
+
+  /** Skips an empty row, or the header of a file that was appended to this one. */
+  private skipNoise(start: number): boolean {
+    const { heap, header } = this;
+    const from = heap.bytes[start] === 0xef && heap.view.getUint16(start + 1) === 0xbbbf ? start + 3 : start;
+    const isHeader = from + header.used < this.end && sameBytes(heap, from, header, 0, header.used);
+    const end = this.endOfEmptyCells(isHeader ? from + header.used : from);
+    if (heap.bytes[end] !== NEWLINE) return false;
+    this.position = end + 1;
+    this.lineCount++;
+    return true;
+  }
+
+  /** `stop` is where reading stopped, after `count` cells. Returns false if the record needs more input. */
+  private rejectRecord(start: number, stop: number, count: number): boolean {
+    const { bytes, view } = this.heap;
+    let [p, cells] = [stop, count];
+    if (p >= 0 && bytes[p] !== NEWLINE) {
+      // There are cells beyond the last column, from just before `stop`.
+      p = bytes.lastIndexOf(this.delimiter, p);
+      for (; p >= 0 && bytes[p] === this.delimiter; cells++) {
+        p =
+          bytes[p + 1] === QUOTE
+            ? this.readQuoted(p + 1, false)
+            : endOfCell(view, p + 1, Math.imul(this.delimiter, 0x01010101));
+      }
+    }
+    this.clearRow();
+    if (p === NEEDS_MORE) return false;
+    // A stray quote runs on into good rows, so it costs only the line that it is on.
+    const isBadQuote = p < 0;
+    const end = isBadQuote ? bytes.indexOf(NEWLINE, start) : p;
+    const counted = `it has ${cells > count ? "more" : cells} cell${cells === 1 ? "" : "s"} where the header has ${this.readers.length}`;
+    this.addFault(start, end, isBadQuote ? "a quote in it is not closed at the end of its cell" : counted);
+    this.lineCount += 1 + (isBadQuote ? 0 : this.innerLines);
+    this.position = end + 1;
+    return true;
+  }
+}

@@ -1,0 +1,179 @@
+/** Finds the delimiter and the header in the start of a CSV file. */
+
+import Papa from "papaparse";
+import { fail } from "../data/errors.ts";
+import { LIMITS } from "../data/limits.ts";
+import type { Settings } from "../plan/settings.ts";
+import { FieldEvidence } from "./evidence.ts";
+
+export interface CsvHead {
+  readonly delimiter: string;
+  readonly names: readonly string[];
+  readonly headerLine: string;
+  readonly trims: boolean;
+  /** The text before the first row. */
+  readonly preamble: string;
+  /** The lines above the header that are not empty. */
+  readonly titles: readonly string[];
+}
+
+export interface CsvHints {
+  readonly path: string;
+  readonly settings: Settings;
+  /** What to assume if the text has one column. */
+  readonly usualDelimiter: string;
+  /** The columns that CREATE STREAM lists, for a file without a header. */
+  readonly declared: readonly string[];
+}
+
+const MOST_TITLE_LINES = 40;
+const ROWS_TO_COMPARE = 30;
+
+/** The text read from one line on, as if that line were the header. */
+interface Candidate {
+  readonly offset: number;
+  /** Where the second row starts. */
+  readonly end: number;
+  readonly delimiter: string;
+  readonly header: readonly string[];
+  readonly rows: readonly string[][];
+}
+
+const isFilled = (cell: string): boolean => cell.trim() !== "";
+const widthOf = (cells: readonly string[]): number => cells.findLastIndex(isFilled) + 1;
+
+function candidateAt(text: string, offset: number, given: string | undefined, usual: string): Candidate {
+  const rest = text.slice(offset);
+  const options = { newline: "\n", skipEmptyLines: "greedy" } as const;
+  const guess = given
+    ? undefined
+    : Papa.parse(rest.replaceAll("\r\n", "\n"), { ...options, delimitersToGuess: [",", ";", "\t", "|"], preview: 1 });
+  const delimiter =
+    given ??
+    (guess?.errors.some(({ code }) => code === "UndetectableDelimiter") ? usual : guess?.meta.delimiter) ??
+    usual;
+  const [header = [], ...rows] = Papa.parse<string[]>(rest.replaceAll(`${delimiter} "`, `${delimiter}"`), {
+    ...options,
+    delimiter,
+    preview: ROWS_TO_COMPARE,
+  }).data;
+  let end = offset;
+  for (let breaks = header.join().split("\n").length; breaks > 0; breaks--)
+    end = text.indexOf("\n", end) + 1 || text.length;
+  return { offset, end, delimiter, header, rows };
+}
+
+/** Whether the first row has a cell for each of the columns that most rows have, and most of them filled. */
+function spansTable({ header, rows }: Candidate): boolean {
+  const filled = header.filter(isFilled).length + (isFilled(header[0] ?? "") ? 0 : 1);
+  const fitting = rows.filter((row) => row.length >= widthOf(header) && widthOf(row) <= header.length);
+  const width = Math.max(widthOf(header), ...fitting.map(widthOf));
+  return width > 1 && filled > width / 2 && fitting.length >= rows.length / 2;
+}
+
+/** For each column of numbers or times, whether the first row has one there too. */
+function typedMatches({ header, rows, delimiter }: Candidate): boolean[] {
+  const kindOf = (cells: readonly string[]): string | undefined => {
+    const evidence = new FieldEvidence();
+    for (const cell of cells) evidence.addText(cell, delimiter);
+    const { numbers, times } = evidence.counts;
+    return evidence.kind === "text" || numbers + times === 0 ? undefined : evidence.kind.replace("date", "time");
+  };
+  return header.flatMap((cell, i) => {
+    const kind = kindOf(rows.map((row) => row[i] ?? ""));
+    return kind === undefined || !isFilled(cell) ? [] : kindOf([cell]) === kind;
+  });
+}
+
+function looksLikeData(candidate: Candidate): boolean {
+  const matches = typedMatches(candidate);
+  return matches.length > 0 && matches.every(Boolean);
+}
+
+/** A title is narrower than the table, or is set off by an empty line, or is a label and a value. */
+function findTable(
+  text: string,
+  start: number,
+  given: string | undefined,
+  { usualDelimiter, settings }: CsvHints,
+): Candidate {
+  const candidates: Candidate[] = [];
+  const isPlainHeader = (each: Candidate) => spansTable(each) && !looksLikeData(each);
+  for (let offset = start; offset < text.length && candidates.length < MOST_TITLE_LINES; ) {
+    const lineEnd = text.indexOf("\n", offset) + 1 || text.length;
+    if (/[^\s,;|"]/.test(text.slice(offset, lineEnd))) {
+      const candidate = candidateAt(text, offset, given, usualDelimiter);
+      const spanning = candidates.filter(spansTable);
+      candidates.push(candidate);
+      if (settings.skip_lines !== undefined) break;
+      const isSetOff =
+        /^[ \t\r,;]*\n/.test(text.slice(candidate.end, candidate.end + 1000)) && typedMatches(candidate).length > 0;
+      if (
+        isPlainHeader(candidate) &&
+        candidate.rows.length > 0 &&
+        (spanning.length === 0 || typedMatches(candidate).length > 0) &&
+        !isSetOff
+      )
+        return candidate;
+      if (spanning.length > 0 && spansTable(candidate) && looksLikeData(candidate)) break;
+    }
+    offset = lineEnd;
+  }
+  const table = candidates.find((each) => spansTable(each) && (each.rows.length > 0 || each === candidates[0]));
+  // A column of decimal commas under a header without one is not two columns.
+  const isOneColumn =
+    table !== undefined &&
+    table !== candidates[0] &&
+    table.header.length === 2 &&
+    /^-?\d+,\d+\s*$/.test(text.slice(table.offset, table.end));
+  if (isOneColumn && given === undefined) return candidateAt(text, candidates[0].offset, ";", usualDelimiter);
+  const headed = table !== undefined && looksLikeData(table) && candidates[0].header.length > 1 ? candidates[0] : table;
+  return headed ?? candidates[0] ?? candidateAt(text, text.length, given, usualDelimiter);
+}
+
+export function sniffCsv(text: string, hints: CsvHints): CsvHead {
+  const { settings, path, declared } = hints;
+  let start = 0;
+  for (let skipped = 0; skipped < (settings.skip_lines ?? 0); skipped++)
+    start = text.indexOf("\n", start) + 1 || text.length;
+  const directive = /^"?sep=(.)"?\r?\n/i.exec(text.slice(start, start + 10));
+  start += directive?.[0].length ?? 0;
+  const table = findTable(text, start, settings.delimiter ?? directive?.[1], hints);
+  const { delimiter, header, rows } = table;
+  const isData = settings.header === undefined && looksLikeData(table);
+  if (isData && declared.length !== header.length) {
+    const shown = text.slice(table.offset, table.end).trim().slice(0, 80);
+    fail(
+      "no_header",
+      `the first row of ${path} looks like data, not like a header: ${shown}`,
+      undefined,
+      "pass --header false to name the columns column1, column2 and so on, or --header true",
+    );
+  }
+  const hasHeader = settings.header ?? !isData;
+  const width = hasHeader
+    ? Math.max(widthOf(header), ...rows.map(widthOf).filter((each) => each <= header.length))
+    : header.length;
+  if (width > LIMITS.columns) fail("too_many_columns", `${path} has more than ${LIMITS.columns} columns`);
+  const taken = new Set<string>();
+  const names = header.slice(0, width).map((cell, i) => {
+    const written = (hasHeader ? cell.trim().replace(/\s*\n\s*/g, " ") : declared[i]) || `column${i + 1}`;
+    let name = written;
+    for (let copy = 2; taken.has(name); copy++) name = `${written}_${copy}`;
+    taken.add(name);
+    return name;
+  });
+  const isPadded = (cells: readonly string[]) => cells.some((cell) => /^ +\S|\S +\r?$/.test(cell));
+  const headerLine = text.slice(table.offset, table.end).trimEnd();
+  return {
+    delimiter,
+    names,
+    headerLine: hasHeader && width > 1 ? headerLine : "",
+    trims: isPadded(header) || headerLine.includes(`${delimiter} "`) || (rows.length > 2 && rows.every(isPadded)),
+    preamble: text.slice(0, hasHeader ? table.end : table.offset),
+    titles: text
+      .slice(start, table.offset)
+      .split("\n")
+      .filter((line) => /[^\s,;|"]/.test(line)),
+  };
+}

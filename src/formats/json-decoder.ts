@@ -1,0 +1,238 @@
+import type { Column } from "../data/column.ts";
+import {
+  BACKSLASH,
+  CLOSE_ARRAY,
+  CLOSE_RECORD,
+  COMMA,
+  firstItem,
+  INVALID,
+  NEWLINE,
+  nextItem,
+  OPEN_ARRAY,
+  OPEN_RECORD,
+  QUOTE,
+  readValue,
+  skipColon,
+  skipSpace,
+  skipString,
+  skipValue,
+  TOO_DEEP,
+} from "../data/json-scan.ts";
+import { LIMITS } from "../data/limits.ts";
+import { TOO_LARGE } from "../data/number-text.ts";
+import { NULL_TAG } from "../data/tags.ts";
+import type { ColumnSource } from "../plan/nodes.ts";
+import { Decoder } from "./decoder.ts";
+import { compileShape, type GeneralPath, type Member } from "./json-shape.ts";
+import { KeyCache } from "./key-cache.ts";
+import type { JsonLayout } from "./layout.ts";
+
+const RECORDS_TO_LEARN_FROM = 20;
+const BYTE_ORDER_MARK = 0xbfbbef;
+
+/** Where a key's values go. */
+interface Target {
+  /** Undefined if the query does not use the key. */
+  readonly column: Column | undefined;
+  /** A key that matches only in another letter case gives way to one that matches exactly. */
+  readonly isExact: boolean;
+}
+
+/** JSON Lines, arrays of records, and records that follow each other over any number of lines. */
+export class JsonDecoder extends Decoder implements GeneralPath {
+  /** Hears of each key at least once. */
+  onKey: ((name: string) => void) | undefined;
+  private readonly targets: KeyCache<Target>;
+  private readonly isDocument: boolean;
+  private loop: (() => void) | undefined;
+  /** How a record of the loop's shape starts. */
+  private lead: Buffer | undefined;
+  /** Since the loop was generated: the rows decoded, and those among them that left its shape. */
+  private rowCount = 0;
+  private strayCount = 0;
+  /** Grows each time, as some inputs have no steady shape. */
+  private rowsBeforeRelearning = 2000;
+
+  constructor({ isDocument, twinKeys }: JsonLayout, sources: readonly ColumnSource[]) {
+    super(sources);
+    this.isDocument = isDocument;
+    const exact = new Map(this.fields.map(({ name, column }) => [name, column]));
+    const folded = new Map(this.fields.map(({ name, column }) => [name.toLowerCase(), column]));
+    this.targets = new KeyCache((name) => {
+      this.onKey?.(name);
+      const column = exact.get(name) ?? (twinKeys.includes(name) ? undefined : folded.get(name.toLowerCase()));
+      return { column, isExact: column === exact.get(name) };
+    });
+  }
+
+  protected get isLineBased(): boolean {
+    return !this.isDocument;
+  }
+
+  override guessStart(limit: number): number {
+    if (!this.isDocument) return super.guessStart(limit);
+    // A record of the array starts like the one that the shape came from, and follows the end of another.
+    const { bytes } = this.heap;
+    for (let at = limit; at > 0 && this.lead !== undefined; ) {
+      at = bytes.subarray(0, at).lastIndexOf(this.lead);
+      if (at > 0 && /\}\s*,?\s*$/.test(bytes.toString("latin1", Math.max(0, at - 40), at))) return at;
+    }
+    return -1;
+  }
+
+  protected decodeRows(): void {
+    const isStale = this.rowCount > this.rowsBeforeRelearning && this.strayCount > this.rowCount / 2;
+    if (this.isDocument) this.skipBetweenRecords();
+    if (this.position >= this.end) return;
+    if (this.loop === undefined || isStale) {
+      const members = this.learnShape();
+      if (isStale) this.rowsBeforeRelearning *= 8;
+      this.lead = members[0]?.lead;
+      this.loop = compileShape(this, members, this.isDocument);
+      this.rowCount = this.strayCount = 0;
+    }
+    const before = this.length;
+    this.loop();
+    this.rowCount += this.length - before;
+  }
+
+  /** The members of the fullest of the next few records. */
+  private learnShape(): Member[] {
+    const { heap } = this;
+    const { bytes } = heap;
+    let fullest: Member[] = [];
+    for (let start = this.position, i = 0; i < RECORDS_TO_LEARN_FROM && start >= 0 && start < this.end; i++) {
+      const end = bytes[start] === OPEN_RECORD ? skipValue(heap, start, this.isDocument, 0) : INVALID;
+      const members: Member[] = [];
+      for (let from = start, key = end < 0 ? -1 : firstItem(bytes, start); key >= 0; key = nextItem(bytes, from)) {
+        const keyEnd = skipString(heap, key);
+        const value = skipColon(bytes, keyEnd, true);
+        const { column, isExact } = this.targets.get(heap, key, keyEnd);
+        if (!isExact) break;
+        members.push({ lead: Buffer.from(bytes.subarray(from, value)), firstByte: bytes[value], column });
+        from = skipValue(heap, value, true);
+      }
+      if (members.length > fullest.length) fullest = members;
+      start = bytes.indexOf(OPEN_RECORD, Math.max(end, start + 1));
+    }
+    return fullest;
+  }
+
+  readMember(column: Column | undefined, row: number, start: number): number {
+    const p = skipSpace(this.heap.bytes, start, this.isDocument);
+    return column === undefined ? skipValue(this.heap, p, this.isDocument) : readValue(column, row, p, this.isDocument);
+  }
+
+  readRest(row: number, start: number, isStart: boolean): number {
+    const { heap, isDocument, targets } = this;
+    const { bytes } = heap;
+    let p = skipSpace(bytes, start, isDocument);
+    if (!isStart && bytes[p] === CLOSE_RECORD) return p + 1;
+    if (bytes[p] !== (isStart ? OPEN_RECORD : COMMA)) return INVALID;
+    this.strayCount++;
+    if (isStart && bytes[skipSpace(bytes, p + 1, isDocument)] === CLOSE_RECORD)
+      return skipSpace(bytes, p + 1, isDocument) + 1;
+    do {
+      const key = skipSpace(bytes, p + 1, isDocument);
+      const keyEnd = bytes[key] === QUOTE ? skipString(heap, key) : INVALID;
+      if (keyEnd < 0 || (p = skipColon(bytes, keyEnd, isDocument)) < 0) return INVALID;
+      const { column, isExact } = targets.get(heap, key, keyEnd);
+      const isWanted = column !== undefined && (isExact || column.tags[row] === NULL_TAG);
+      p = isWanted ? readValue(column, row, p, isDocument) : skipValue(heap, p, isDocument);
+      if (p < 0) return p;
+      p = skipSpace(bytes, p, isDocument);
+    } while (bytes[p] === COMMA);
+    return bytes[p] === CLOSE_RECORD ? p + 1 : INVALID;
+  }
+
+  /** Returns false if the record needs more input. */
+  finishRecord(end: number): boolean {
+    const { bytes, view } = this.heap;
+    const start = skipSpace(bytes, this.position, false);
+    let next = this.isDocument ? (end < 0 ? this.endOfBadRecord(start) : end) : bytes.indexOf(NEWLINE, start);
+    if (end >= 0 && (this.isDocument || skipSpace(bytes, end, false) === next)) {
+      this.records[2 * this.length] = start;
+      this.records[2 * this.length + 1] = end;
+      this.lines[this.length++] = this.lineCount;
+    } else {
+      this.clearRow();
+      if (next < 0) return false;
+      // Files that were joined end to end keep their marks.
+      if ((view.getInt32(start, true) & 0xffffff) === BYTE_ORDER_MARK) {
+        this.position = start + 3;
+        return true;
+      }
+      if (next > start) this.addFault(start, next, this.reasonFor(start, next, end));
+    }
+    if (!this.isDocument) {
+      this.lineCount++;
+      next++;
+    } else for (let p = start; p < next; p++) if (bytes[p] === NEWLINE) this.lineCount++;
+    this.position = next;
+    if (this.isDocument) this.skipBetweenRecords();
+    return true;
+  }
+
+  private skipBetweenRecords(): void {
+    const { bytes } = this.heap;
+    let p = this.position;
+    for (; p < this.end; p++) {
+      const byte = bytes[p];
+      if (byte === NEWLINE) this.lineCount++;
+      else if (
+        byte !== COMMA &&
+        byte !== OPEN_ARRAY &&
+        byte !== CLOSE_ARRAY &&
+        byte !== 32 &&
+        byte !== 13 &&
+        byte !== 9
+      )
+        break;
+    }
+    this.position = p;
+  }
+
+  /**
+   * Where its brackets close, or else where a record opens after a comma, as the next of an array does
+   * and a field's value does not. -1 if that takes more input.
+   */
+  private endOfBadRecord(start: number): number {
+    const { bytes } = this.heap;
+    const open: number[] = [];
+    let isText = false;
+    let last = 0;
+    for (let p = start; p < this.end; p++) {
+      const byte = bytes[p];
+      if (isText) {
+        if (byte === BACKSLASH) p++;
+        else isText = byte !== QUOTE && byte !== NEWLINE;
+        last = byte === NEWLINE ? COMMA : byte;
+        continue;
+      }
+      if (byte === QUOTE) isText = true;
+      else if (
+        byte === OPEN_RECORD &&
+        p > start &&
+        (open.length === 0 || (open.at(-1) === OPEN_RECORD && last === COMMA))
+      )
+        return p;
+      else if (byte === OPEN_RECORD || byte === OPEN_ARRAY) open.push(byte);
+      else if (open.length === 0 && p > start && (byte === COMMA || byte === NEWLINE || byte === CLOSE_ARRAY)) return p;
+      else if ((byte === CLOSE_RECORD || byte === CLOSE_ARRAY) && open.pop() !== undefined && open.length === 0)
+        return p + 1;
+      if (byte > 32) last = byte;
+    }
+    return this.isLast ? this.end : -1;
+  }
+
+  private reasonFor(start: number, end: number, failure: number): string {
+    if (failure === TOO_LARGE) return "an integer in it does not fit in 64 bits";
+    if (failure === TOO_DEEP) return `it is nested more than ${LIMITS.jsonDepth} levels deep`;
+    try {
+      JSON.parse(this.heap.text(start, end));
+      return "it is not a JSON object";
+    } catch (error) {
+      return `it is not valid JSON (${(error as Error).message})`;
+    }
+  }
+}

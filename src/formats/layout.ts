@@ -1,0 +1,33 @@
+import type { TimeStyle } from "../data/time-spelling.ts";
+
+/** How one file is written. Plain data, found by sniffing and sent to every thread. */
+export type Layout = JsonLayout | CsvLayout;
+
+export interface JsonLayout {
+  readonly format: "json";
+  /** Records lie in an array or are spread over lines. Otherwise each line is one. */
+  readonly isDocument: boolean;
+  /** Keys that differ only in letter case and share a row, so that neither stands in for the other. */
+  readonly twinKeys: readonly string[];
+}
+
+export type DecimalMark = "." | ",";
+
+export interface CsvColumn {
+  readonly name: string;
+  /** What cells are tried as. One that does not fit stays text. A column that was `empty` so far takes only plain numbers. */
+  readonly kind: "text" | "empty" | "number" | "bool" | "time" | "date";
+  /** The marks to try, in turn. The first is the one that plain numbers have. */
+  readonly decimals: readonly DecimalMark[];
+  readonly style: TimeStyle;
+}
+
+export interface CsvLayout {
+  readonly format: "csv";
+  readonly delimiter: string;
+  readonly columns: readonly CsvColumn[];
+  /** The header's line, which is skipped where it recurs; empty if there is none. */
+  readonly headerLine: string;
+  /** Whether cells are padded with spaces. */
+  readonly trims: boolean;
+}

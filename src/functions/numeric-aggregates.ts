@@ -1,0 +1,204 @@
+import { type Code, js } from "../data/code.ts";
+import { rejectRow } from "../data/errors.ts";
+import { fromBigInt } from "../data/integers.ts";
+import { FLOAT, INT } from "../data/types.ts";
+import type { Numeric } from "../data/value.ts";
+import type { Accumulator, AggregateFunction, State } from "./definition.ts";
+
+/** Aggregate examples run on these rows, in this order. */
+export const EXAMPLE_ROWS = [
+  { x: 3, name: "b" },
+  { x: 1, name: "a" },
+  { x: null, name: "c" },
+  { x: 8, name: "a" },
+  { x: 3, name: null },
+];
+
+const addSlots = (state: State, other: State): Code =>
+  js`${state.slots.map((slot, i) => js`${slot} += ${other.slots[i]};`)}`;
+
+const COUNT: Accumulator = {
+  slots: [0],
+  add: ({ slots: [count] }) => js`${count}++;`,
+  merge: addSlots,
+  result: ({ slots: [count] }) => count,
+};
+
+const CARRY = 2 ** 32;
+const carryOf = (value: Numeric): number =>
+  typeof value === "bigint" ? Number(value >> 32n) : Math.floor(value / CARRY);
+const restOf = (value: Numeric): number =>
+  typeof value === "bigint" ? Number(value & 0xffff_ffffn) : value - carryOf(value) * CARRY;
+
+function sumResult(seen: number, floats: number, rest: number, carry: number): Numeric | null {
+  if (seen === 0) return null;
+  if (seen > 1) return floats + (carry * CARRY + rest);
+  return carry === 0 ? rest : fromBigInt((BigInt(carry) << 32n) + BigInt(rest));
+}
+
+/** Integers add up exactly, as `rest` plus `carry` times 2^32. `seen` is 1 after an integer and 2 after any float. */
+const SUM: Accumulator = {
+  slots: [0, 0, 0, 0],
+  add: ({ slots: [seen, floats, rest, carry] }, [x], program) => js`
+    if (${x.isFloat}) { ${seen} = 2; ${floats} += ${x.plain}; }
+    else {
+      if (${seen} === 0) ${seen} = 1;
+      if (${x.isPlain} && Math.abs(${rest} + ${x.plain}) < ${2 ** 52}) ${rest} += ${x.plain};
+      else {
+        ${carry} += ${program.call(carryOf, rest)} + ${program.call(carryOf, x.value)};
+        ${rest} = ${program.call(restOf, rest)} + ${program.call(restOf, x.value)};
+      }
+    }`,
+  merge: ({ slots: [seen, floats, rest, carry] }, { slots: other }, program) => js`
+    ${seen} = Math.max(${seen}, ${other[0]}); ${floats} += ${other[1]}; ${rest} += ${other[2]}; ${carry} += ${other[3]};
+    if (Math.abs(${rest}) >= ${2 ** 52}) { ${carry} += ${program.call(carryOf, rest)}; ${rest} = ${program.call(restOf, rest)}; }`,
+  result: ({ slots }, program) => program.call(sumResult, ...slots),
+  isFloat: ({ slots: [seen] }) => js`${seen} > 1`,
+};
+
+const AVERAGE: Accumulator = {
+  slots: [0, 0],
+  add: ({ slots: [count, total] }, [x]) => js`${count}++; ${total} += ${x.value};`,
+  merge: addSlots,
+  result: ({ slots: [count, total] }) => js`(${count} === 0 ? null : ${total} / ${count})`,
+};
+
+/** Keeps the mean and the squared distances from it, which loses far less than a sum of squares. */
+function spread(names: string, isSample: boolean, isRoot: boolean, result: string): AggregateFunction {
+  const combine = (
+    { slots: [count, mean, squares] }: State,
+    [otherCount, otherMean, otherSquares]: readonly Code[],
+  ) => js`
+    if (${otherCount} > 0) {
+      const distance = ${otherMean} - ${mean}, share = ${otherCount} / (${count} + ${otherCount});
+      ${squares} += ${otherSquares} + distance * distance * ${count} * share;
+      ${mean} += distance * share;
+      ${count} += ${otherCount};
+    }`;
+  const accumulator: Accumulator = {
+    slots: [0, 0, 0],
+    add: (state, [x]) => combine(state, [js`1`, x.value, js`0`]),
+    merge: (state, other) => combine(state, other.slots),
+    result: ({ slots: [count, , squares] }) =>
+      js`(${count} > ${Number(isSample)} ? (${squares} / (${count} - ${Number(isSample)})) ** ${isRoot ? 0.5 : 1} : null)`,
+  };
+  return {
+    names: names.split(" "),
+    params: ["x:float"],
+    returns: FLOAT,
+    accumulator: () => accumulator,
+    summary: `The ${isRoot ? "standard deviation" : "variance"} of a ${isSample ? "sample" : "population"}.`,
+    examples: [[`round(${names.split(" ")[0]}(x), 3)`, result]],
+  };
+}
+
+/** Appends to a list that is a group's state. */
+export function extended<T>(list: T[] | undefined, more: readonly T[] | undefined): T[] | undefined {
+  if (list === undefined || more === undefined) return list ?? more?.slice();
+  for (const item of more) list.push(item);
+  return list;
+}
+
+function quantileOf(values: readonly number[] | undefined, level: number, interpolates: boolean): number | null {
+  if (values === undefined) return null;
+  const sorted = new Float64Array(values).sort();
+  if (!interpolates) return sorted[Math.max(0, Math.ceil(level * sorted.length - 1e-9) - 1)];
+  const position = level * (sorted.length - 1);
+  const below = Math.floor(position);
+  return position === below ? sorted[below] : sorted[below] + (position - below) * (sorted[below + 1] - sorted[below]);
+}
+
+function quantile(
+  names: string[],
+  fixedLevel: number | undefined,
+  interpolates: boolean,
+  summary: string,
+  example: [string, string],
+): AggregateFunction {
+  return {
+    names,
+    params: fixedLevel === undefined ? ["x:float", "level:float"] : ["x:float"],
+    returns: FLOAT,
+    rowArguments: 1,
+    accumulator: ([given]) => {
+      const level = fixedLevel ?? Number(given);
+      if (!(level >= 0 && level <= 1)) rejectRow("the level must lie between 0 and 1");
+      return {
+        slots: [],
+        object: "bulky",
+        add: ({ object }, [x]) => js`(${object} ??= []).push(${x.value});`,
+        merge: ({ object }, other, program) => js`${object} = ${program.call(extended, object, other.object)};`,
+        result: ({ object }, program) => program.call(quantileOf, object, js`${level}`, js`${interpolates}`),
+      };
+    },
+    summary,
+    examples: [example],
+  };
+}
+
+const percentile = (percent: number, result: string): AggregateFunction =>
+  quantile([`p${percent}`], percent / 100, true, `\`quantile(x, ${percent / 100})\`.`, [
+    `round(p${percent}(x), 2)`,
+    result,
+  ]);
+
+export const NUMERIC_AGGREGATES: readonly AggregateFunction[] = [
+  {
+    names: ["count"],
+    params: ["x:any?"],
+    returns: INT,
+    distinct: "unique_exact",
+    accumulator: () => COUNT,
+    summary: "The number of rows, or of values that are not NULL.",
+    examples: [
+      ["count(*)", "5"],
+      ["count(x)", "4"],
+      ["count_if(x > 1)", "3"],
+      ["count(name) filter (where x = 3)", "1"],
+    ],
+  },
+  {
+    names: ["sum"],
+    params: ["x:number"],
+    returns: "first",
+    distinct: "sum_distinct",
+    accumulator: () => SUM,
+    summary: "The total. A total of integers is exact, and is rejected if it does not fit in 64 bits.",
+    examples: [
+      ["sum(x)", "15"],
+      ["sum(x + 4503599627370497)", "18014398509482003"],
+      ["sum_if(x, name = 'z')", "null"],
+    ],
+  },
+  {
+    names: ["avg", "mean"],
+    params: ["x:float"],
+    returns: FLOAT,
+    distinct: "avg_distinct",
+    accumulator: () => AVERAGE,
+    summary: "The mean.",
+    examples: [["avg(x)", "3.75"]],
+  },
+  spread("stddev_samp stddev stdev", true, true, "2.986"),
+  spread("stddev_pop stdevp", false, true, "2.586"),
+  spread("var_samp variance var", true, false, "8.917"),
+  spread("var_pop varp", false, false, "6.688"),
+  quantile(
+    ["quantile", "quantile_cont", "percentile_cont"],
+    undefined,
+    true,
+    "The exact quantile, interpolated. Also written `percentile_cont(level) OVER (ORDER BY x)`. It keeps every value.",
+    ["percentile_cont(0.25) over (order by x)", "2.5"],
+  ),
+  quantile(
+    ["percentile_disc", "quantile_disc"],
+    undefined,
+    false,
+    "The least value that has the level's share of values at or below it.",
+    ["percentile_disc(x, 0.25)", "1"],
+  ),
+  quantile(["median"], 0.5, true, "`quantile(x, 0.5)`.", ["median(x)", "3"]),
+  percentile(90, "6.5"),
+  percentile(95, "7.25"),
+  percentile(99, "7.85"),
+];

@@ -1,0 +1,248 @@
+import { rejectRow } from "../data/errors.ts";
+import { LIMITS } from "../data/limits.ts";
+import { BOOL, INT, NESTED, STRING } from "../data/types.ts";
+import type { ScalarFunction } from "./definition.ts";
+
+const SURROGATE = /[\ud800-\udfff]/;
+
+/** Positions count code points, so text with surrogate pairs is taken apart first. */
+export const lengthOf = (text: string): number => (SURROGATE.test(text) ? [...text].length : text.length);
+
+function slice(text: string, start: number, end?: number): string {
+  return SURROGATE.test(text) ? [...text].slice(start, end).join("") : text.slice(start, end);
+}
+
+function position(text: string, needle: string, from = 1): number {
+  const found = text.indexOf(needle, from > 1 ? slice(text, 0, from - 1).length : 0);
+  return found < 0 ? 0 : lengthOf(text.slice(0, found)) + 1;
+}
+
+export function checkLength(length: number): void {
+  if (length > LIMITS.textCharacters) rejectRow(`the text would be longer than ${LIMITS.textCharacters} characters`);
+}
+
+function joinedText(parts: readonly (string | null)[], separator: string): string {
+  let text: string | undefined;
+  for (const part of parts) {
+    if (part !== null) text = text === undefined ? part : text + separator + part;
+    checkLength(text?.length ?? 0);
+  }
+  return text ?? "";
+}
+
+function withoutEndSpaces(text: string): string {
+  let end = text.length;
+  while (text[end - 1] === " ") end--;
+  return text.slice(0, end);
+}
+
+const withoutStartSpaces = (text: string): string => text.replace(/^ +/, "");
+
+const transform = (
+  names: string,
+  call: (text: string) => string,
+  summary: string,
+  example: string,
+  result: string,
+): ScalarFunction => ({
+  names: names.split(" "),
+  params: ["text:string"],
+  returns: STRING,
+  call,
+  summary,
+  examples: [[`${names.split(" ")[0]}('${example}')`, JSON.stringify(result)]],
+});
+
+const test = (
+  names: string[],
+  call: (text: string, part: string) => boolean,
+  verb: string,
+  part: string,
+): ScalarFunction => ({
+  names,
+  params: ["text:string", "part:string"],
+  returns: BOOL,
+  call,
+  summary: `Whether the text ${verb} the part.`,
+  examples: [[`${names[0]}('meter', '${part}')`, "true"]],
+});
+
+const padding = (name: string, atStart: boolean, result: string): ScalarFunction => ({
+  names: [name],
+  params: ["text:string", "length:count", "fill:string?"],
+  returns: STRING,
+  call: (text: string, length: number, fill = " ") => {
+    checkLength(length);
+    const missing = length - lengthOf(text);
+    if (missing <= 0 || fill === "") return slice(text, 0, Math.max(0, length));
+    const pad = slice(fill.repeat(Math.ceil(missing / lengthOf(fill))), 0, missing);
+    return atStart ? pad + text : text + pad;
+  },
+  summary: `Fills the ${atStart ? "start" : "end"} of the text up to a length, or cuts it to that.`,
+  examples: [[`${name}('7', 3, '0')`, result]],
+});
+
+export const TEXT: readonly ScalarFunction[] = [
+  {
+    names: ["concat"],
+    dialect: "timeplus",
+    params: ["text:string..."],
+    returns: STRING,
+    call: (...parts: string[]) => joinedText(parts, ""),
+    summary: "Joins text; also written `a || b`. A NULL part gives NULL.",
+    examples: [
+      ["concat('a', 1, 'b')", '"a1b"'],
+      ["'a' || null", "null"],
+    ],
+  },
+  {
+    names: ["concat"],
+    dialect: "asa",
+    params: ["text:string..."],
+    returns: STRING,
+    takesNull: true,
+    call: (...parts: (string | null)[]) => joinedText(parts, ""),
+    summary: "Joins text. A NULL part counts as empty.",
+    examples: [["concat('a', null, 'b')", '"ab"']],
+  },
+  {
+    names: ["concat_ws"],
+    params: ["separator:string", "text:string..."],
+    returns: STRING,
+    takesNull: true,
+    call: (separator: string | null, ...parts: (string | null)[]) => joinedText(parts, separator ?? ""),
+    summary: "Joins the parts that are not NULL, with a separator.",
+    examples: [["concat_ws('-', 'a', null, 'b')", '"a-b"']],
+  },
+  transform("lower lcase", (text) => text.toLowerCase(), "Lower case.", "ÄB", "äb"),
+  transform("upper ucase", (text) => text.toUpperCase(), "Upper case.", "äb", "ÄB"),
+  {
+    ...transform(
+      "trim",
+      (text) => withoutStartSpaces(withoutEndSpaces(text)),
+      "Strips spaces from both ends.",
+      " a ",
+      "a",
+    ),
+    dialect: "timeplus",
+  },
+  { ...transform("trim", (text) => text.trim(), "Strips all white space from both ends.", " a ", "a"), dialect: "asa" },
+  transform("ltrim", withoutStartSpaces, "Strips spaces from the start.", " a ", "a "),
+  transform("rtrim", withoutEndSpaces, "Strips spaces from the end.", " a ", " a"),
+  transform("reverse", (text) => [...text].reverse().join(""), "The characters in reverse order.", "ab", "ba"),
+  {
+    names: ["len"],
+    params: ["text:string"],
+    returns: INT,
+    call: (text: string) => lengthOf(withoutEndSpaces(text)),
+    summary: "The number of characters, without spaces at the end.",
+    examples: [["len('né ')", "2"]],
+  },
+  {
+    names: ["char_length", "length_utf8"],
+    params: ["text:string"],
+    returns: INT,
+    call: lengthOf,
+    summary: "The number of characters.",
+    examples: [["char_length('né😀')", "3"]],
+  },
+  {
+    names: ["substr", "substring"],
+    dialect: "timeplus",
+    params: ["text:string", "from:count", "length:count?"],
+    returns: STRING,
+    call: (text: string, from: number, length?: number) =>
+      slice(slice(text, from > 0 ? from - 1 : from || text.length), 0, length),
+    summary: "Part of the text. Characters count from 1, or back from the end if `from` is negative.",
+    examples: [
+      ["substr('meter', 2, 3)", '"ete"'],
+      ["substr('meter', -2)", '"er"'],
+    ],
+  },
+  {
+    names: ["substring", "substr"],
+    dialect: "asa",
+    params: ["text:string", "from:count", "length:count?"],
+    returns: STRING,
+    call: (text: string, from: number, length = Infinity) =>
+      length < 0
+        ? rejectRow("the length of a substring is negative")
+        : slice(text, Math.max(0, from - 1), Math.max(0, from - 1 + length)),
+    summary: "Part of the text. Characters count from 1, and a start below 1 uses up length.",
+    examples: [["substring('meter', 0, 3)", '"me"']],
+  },
+  {
+    names: ["left"],
+    params: ["text:string", "length:count"],
+    returns: STRING,
+    call: (text: string, length: number) => slice(text, 0, length),
+    summary: "The first characters.",
+    examples: [["left('meter', 2)", '"me"']],
+  },
+  {
+    names: ["right"],
+    params: ["text:string", "length:count"],
+    returns: STRING,
+    call: (text: string, length: number) => (length === 0 ? "" : slice(text, -length)),
+    summary: "The last characters.",
+    examples: [["right('meter', 2)", '"er"']],
+  },
+  {
+    names: ["replace", "replace_all"],
+    params: ["text:string", "old:string", "new:string"],
+    returns: STRING,
+    call: (text: string, old: string, replacement: string) =>
+      old === "" ? text : joinedText(text.split(old), replacement),
+    summary: "Replaces every occurrence.",
+    examples: [["replace('a.b.c', '.', '$&')", '"a$&b$&c"']],
+  },
+  {
+    names: ["position", "strpos", "instr"],
+    params: ["text:string", "part:string", "from:count?"],
+    returns: INT,
+    call: position,
+    summary: "Where the part first occurs, from 1; 0 if it does not.",
+    examples: [["position('meter', 'e', 3)", "4"]],
+  },
+  {
+    names: ["charindex"],
+    params: ["part:string", "text:string", "from:count?"],
+    returns: INT,
+    call: (part: string, text: string, from?: number) => position(text, part, from),
+    summary: "`position` with the part first.",
+    examples: [["charindex('t', 'meter')", "3"]],
+  },
+  test(["starts_with"], (text, part) => text.startsWith(part), "starts with", "me"),
+  test(["ends_with"], (text, part) => text.endsWith(part), "ends with", "er"),
+  test(["contains"], (text, part) => text.includes(part), "contains", "et"),
+  padding("lpad", true, '"007"'),
+  padding("rpad", false, '"700"'),
+  {
+    names: ["repeat", "replicate"],
+    params: ["text:string", "times:count"],
+    returns: STRING,
+    call: (text: string, times: number) => {
+      checkLength(Math.max(1, text.length) * times);
+      return text.repeat(Math.max(0, times));
+    },
+    summary: "The text several times over.",
+    examples: [["repeat('ab', 2)", '"abab"']],
+  },
+  {
+    names: ["split_by_string", "split_by_char"],
+    params: ["separator:string", "text:string"],
+    returns: NESTED,
+    call: (separator: string, text: string) => (separator === "" ? [...text] : text.split(separator)),
+    summary: "The array of parts between separators.",
+    examples: [["split_by_string('/', 'a/b')", '["a","b"]']],
+  },
+  {
+    names: ["split_part"],
+    params: ["text:string", "separator:string", "index:count"],
+    returns: STRING,
+    call: (text: string, separator: string, index: number) =>
+      index === 0 ? "" : (text.split(separator).at(index > 0 ? index - 1 : index) ?? ""),
+    summary: "One part between separators, counting from 1 or back from -1; empty if there is none.",
+    examples: [["split_part('a/b/c', '/', 2)", '"b"']],
+  },
+];

@@ -1,0 +1,94 @@
+import { SECOND, toPrecision } from "../data/calendar.ts";
+import { type Code, js, type Program } from "../data/code.ts";
+import { Column } from "../data/column.ts";
+import { TimeReader, toBool, toNested, toNumber, toText } from "../data/convert.ts";
+import { RowFault } from "../data/errors.ts";
+import { checkedWidth, truncated } from "../data/integers.ts";
+import { wallText } from "../data/iso-time.ts";
+import { toFloat32 } from "../data/number-text.ts";
+import { NULL_TAG, TEXT_TAG } from "../data/tags.ts";
+import { type DataType, isNumeric, isTemporal } from "../data/types.ts";
+import { boxed, type Operand } from "../functions/definition.ts";
+import type { Cast } from "../plan/expr.ts";
+import { type Compiler, cellOperand, type Result, valueOperand } from "./operands.ts";
+
+export function compileCast(compiler: Compiler, cast: Cast): Operand {
+  const { program } = compiler;
+  const { type, lenient } = cast;
+  const input = compiler.compile(cast.args[0]);
+  const from = input.type;
+  if (type.kind === "any") {
+    if (input.cell !== undefined) return cellOperand(program, type, input.cell.column, input.cell.row);
+    return valueOperand(
+      type,
+      input.isNull,
+      boxed(input, program),
+      isNumeric(from) || from.kind === "any" ? input.isFloat : js`false`,
+    );
+  }
+  if (type.kind === "string" && from.kind === "string") return input;
+  if (type.kind === "string" && from.kind === "any" && input.cell !== undefined) return textCell(compiler, input, cast);
+  const compute = ({ isNull, value, isFloat }: Result): Code => {
+    const converts = js`${value} = ${converted(program, input, cast)};`;
+    const setsFloat = js`${isFloat} = ${input.isPlain} ? ${input.isFloat} : ${valueOperand(type, isNull, value).isFloat};`;
+    const body = type.kind === "number" ? js`${converts} ${setsFloat}` : converts;
+    return lenient
+      ? js`try { ${body} } catch (error) { if (!(error instanceof ${program.ref(RowFault)})) throw error; ${isNull} = true; }`
+      : body;
+  };
+  return compiler.computed(type, input.isNull, compute, type.kind === "number");
+}
+
+/** Text stays in its cell, and anything else becomes text in a spare one. */
+function textCell(compiler: Compiler, input: Operand, { type, style }: Cast): Operand {
+  const { program } = compiler;
+  const cell = input.cell as NonNullable<Operand["cell"]>;
+  const [column, row] = [program.variable(), program.variable()];
+  compiler.emit(js`let ${column} = ${cell.column}, ${row} = ${cell.row};
+    if (${cell.tag} !== ${TEXT_TAG} && ${cell.tag} !== ${NULL_TAG}) {
+      ${column} = ${program.ref(new Column(1))}; ${row} = 0; ${column}.heap.used = 0;
+      ${column}.setText(0, ${program.call(toText, input.value, program.ref(new TimeReader(style).zone))});
+    }`);
+  return cellOperand(program, type, column, row);
+}
+
+/** An expression for the value, which is not NULL. */
+function converted(program: Program, input: Operand, { type, style, label }: Cast): Code {
+  const from = input.type;
+  const subject = program.ref(label);
+  const reader = new TimeReader(style);
+  const times = program.ref(reader);
+  const asNumber = (): Code =>
+    isTemporal(from)
+      ? js`${input.value} / ${SECOND}`
+      : js`(${input.isPlain} ? ${input.plain} : ${program.call(toNumber, input.value, subject)})`;
+  const asTime = (): Code => {
+    if (from.kind === "time") return input.value;
+    return input.cell
+      ? js`${times}.cellTime(${input.cell.column}, ${input.cell.row}, ${subject})`
+      : js`${times}.time(${boxed(input, program)}, ${subject})`;
+  };
+  switch (type.kind) {
+    case "number":
+      return asNumber();
+    case "float":
+      return type.bits === 32 ? program.call(toFloat32, js`Number(${asNumber()})`) : js`Number(${asNumber()})`;
+    case "int":
+      return withinWidth(program, program.call(truncated, asNumber()), type);
+    case "bool":
+      return program.call(toBool, input.value, subject);
+    case "time":
+      return program.call(toPrecision, asTime(), js`${type.precision ?? 6}`);
+    case "date":
+      return from.kind === "date" ? input.value : js`${times}.dateOf(${asTime()})`;
+    case "nested":
+      return program.call(toNested, input.value, program.ref(type.shape), subject);
+    default:
+      if (from.kind !== "time") return program.call(toText, boxed(input, program), program.ref(reader.zone));
+      return program.call(wallText, js`${times}.zone.toWall(${input.value})`, program.ref(from.precision));
+  }
+}
+
+function withinWidth(program: Program, value: Code, { bits = 64, signed }: DataType): Code {
+  return signed === undefined ? value : program.call(checkedWidth, value, js`${bits}`, js`${signed}`);
+}

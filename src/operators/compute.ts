@@ -1,0 +1,54 @@
+import { BATCH_ROWS, type Batch } from "../data/batch.ts";
+import { js } from "../data/code.ts";
+import { Column } from "../data/column.ts";
+import { isTumbling } from "../data/windows.ts";
+import { type Compute, indexOf } from "../plan/nodes.ts";
+import { store } from "./operands.ts";
+import type { Host, Operator } from "./operator.ts";
+import { compileRowLoop, type RowLoop } from "./row-loop.ts";
+import { RowSelection } from "./row-selection.ts";
+
+export class ComputeOperator implements Operator {
+  private readonly next: Operator;
+  private readonly selection = new RowSelection();
+  private readonly outputs: readonly (number | Column)[];
+  private readonly computed: readonly Column[];
+  /** Whether a row may come out more than once. */
+  private readonly repeats: boolean;
+  private readonly loop: RowLoop | undefined;
+
+  constructor({ input, steps, columns }: Compute, next: Operator, host: Host) {
+    this.next = next;
+    this.outputs = columns.map((ref) => (indexOf(input.columns, ref) < 0 ? new Column() : indexOf(input.columns, ref)));
+    this.computed = this.outputs.filter((output) => output instanceof Column);
+    this.repeats = steps.some((step) => step.kind === "windows" && !isTumbling(step.spec));
+    if (steps.length === 0) return;
+    this.loop = compileRowLoop(input.columns, steps, host, (compiler) => {
+      const { program } = compiler;
+      compiler.prologue.push(js`const kept = ${program.ref(this.selection)}.rows;`);
+      this.outputs.forEach((output, i) => {
+        if (output instanceof Column)
+          compiler.emit(store(compiler.compile(columns[i]), program.ref(output), js`count`));
+      });
+      compiler.emit(js`kept[count++] = row;`);
+      if (this.repeats)
+        compiler.emit(js`if (count === ${BATCH_ROWS}) { ${program.ref(this)}.pass(batch, count); count = 0; }`);
+    });
+  }
+
+  push(batch: Batch): void {
+    const capacity = this.repeats ? BATCH_ROWS : batch.length;
+    this.selection.reserve(capacity);
+    for (const column of this.computed) column.reserve(capacity);
+    this.pass(batch, this.loop ? this.loop(batch) : batch.length);
+  }
+
+  pass(batch: Batch, count: number): void {
+    this.next.push(this.selection.apply(batch, count, this.outputs, this.repeats));
+    for (const column of this.computed) column.reset(0);
+  }
+
+  advance(watermark: number, isCheckpoint: boolean): void {
+    this.next.advance(watermark, isCheckpoint);
+  }
+}

@@ -1,0 +1,213 @@
+/**
+ * Merges partial states, and emits each window's groups once.
+ *
+ * Invariants:
+ * 1. An entry comes before the watermark that closes its first window; the clock's verdict sees to that.
+ * 2. Windows are emitted in order. If a round ends before the due ones are out, the watermark passed on
+ *    stays just short of the first that is unfinished.
+ * 3. A snapshot is taken only when nothing is due, and counts each entry only in the windows still to come.
+ */
+
+import { BATCH_ROWS, type Batch } from "../data/batch.ts";
+import { js, Program } from "../data/code.ts";
+import { Column } from "../data/column.ts";
+import { RowFault } from "../data/errors.ts";
+import { NULL_TAG, TIME_TAG } from "../data/tags.ts";
+import { isTumbling, type WindowGrid, windowGrid } from "../data/windows.ts";
+import type { FinalAggregate } from "../plan/nodes.ts";
+import { FIRST_WINDOW, LAST_WINDOW, type States } from "./aggregate-states.ts";
+import type { GroupTable } from "./group-table.ts";
+import { HoppingWindows, type Merge } from "./hopping-windows.ts";
+import { store, valueOperand } from "./operands.ts";
+import { type Host, type Operator, ROWS_PER_ROUND, type StatefulOperator, type StateStore } from "./operator.ts";
+import { END_OF_LIST, PendingSlices } from "./pending-slices.ts";
+import { Slices } from "./slices.ts";
+
+export class FinalAggregateOperator implements StatefulOperator {
+  private readonly node: FinalAggregate;
+  private readonly next: Operator;
+  private readonly host: Host;
+  private readonly grid: WindowGrid | undefined;
+  private readonly slices: Slices;
+  private readonly pending = new PendingSlices();
+  private readonly hopping: HoppingWindows | undefined;
+  private readonly columns: readonly Column[];
+  private readonly mergeRows: (batch: Batch) => void;
+  private readonly writeResults: (states: States, group: number, row: number) => void;
+  /** The window being emitted, or the last one that was. */
+  private window = -Infinity;
+  /** The next entry of a tumbling window that is partly emitted. */
+  private cursor = END_OF_LIST;
+  private length = 0;
+  private budget = 0;
+  private passedWatermark = -Infinity;
+
+  constructor(node: FinalAggregate, next: Operator, host: Host) {
+    this.node = node;
+    this.next = next;
+    this.host = host;
+    this.grid = node.window && windowGrid(node.window.spec);
+    this.slices = new Slices(node);
+    this.hopping =
+      node.window && !isTumbling(node.window.spec) ? new HoppingWindows(this.slices, this.compileMerge()) : undefined;
+    this.columns = node.columns.map(() => new Column(BATCH_ROWS));
+    this.mergeRows = this.compileMergeRows();
+    this.writeResults = this.compileResults();
+  }
+
+  private compileMerge(): Merge {
+    const program = new Program();
+    const { layout } = this.slices;
+    const [target, source] = [layout.open(program, js`target`, js`to`), layout.open(program, js`source`, js`from`)];
+    return program.compile(
+      js`function merge(target, to, source, from) { ${target.code} ${source.code} ${layout.merge(program, target.parts, source.parts)} }`,
+    );
+  }
+
+  private compileMergeRows(): (batch: Batch) => void {
+    const program = new Program();
+    const { layout, table, states } = this.slices;
+    const { keys } = this.node;
+    const key = program.ref(table.key);
+    const numbers = Array.from(layout.initial, () => program.variable());
+    const group = layout.open(program, program.ref(states), js`group`);
+    const objectAt = (i: number) => js`columns[${keys.length + numbers.length + i}].objects[row]`;
+    return program.compile(js`function mergeRows({ length, columns }) {
+      ${numbers.map((name, i) => js`const ${name} = columns[${keys.length + i}].numbers;`)}
+      for (let row = 0; row < length; row++) {
+        ${key}.length = 0;
+        ${keys.map((_, i) => js`${key}.addCell(columns[${i}], row);`)}
+        const first = ${numbers[FIRST_WINDOW]}[row], group = ${program.ref(this.slices)}.entry(first, ${numbers[LAST_WINDOW]}[row]);
+        if (${program.ref(table)}.wasAdded) ${program.ref(this.pending)}.add(group, first);
+        ${group.code}
+        ${layout.merge(
+          program,
+          group.parts,
+          layout.statesAt((i) => js`${numbers[i]}[row]`, objectAt),
+        )}
+      }
+    }`);
+  }
+
+  private compileResults(): (states: States, group: number, row: number) => void {
+    const program = new Program();
+    const { layout } = this.slices;
+    const { keys, calls } = this.node;
+    const group = layout.open(program, js`states`, js`group`);
+    const writes = layout.accumulators.map((accumulator, i) => {
+      const result = valueOperand(
+        calls[i].output.type,
+        js`result === null`,
+        js`result`,
+        accumulator.isFloat?.(group.parts[i]),
+      );
+      return js`{ const result = ${accumulator.result(group.parts[i], program)}; ${store(result, program.ref(this.columns[keys.length + i]), js`row`)} }`;
+    });
+    return program.compile(js`function writeResults(states, group, row) { ${group.code} ${writes} }`);
+  }
+
+  push(batch: Batch): void {
+    if (this.passedWatermark < Infinity) this.mergeRows(batch);
+  }
+
+  advance(watermark: number, isCheckpoint: boolean): void {
+    const { grid, hopping } = this;
+    this.budget = ROWS_PER_ROUND;
+    let passed = watermark;
+    for (
+      let window = this.nextWindow();
+      window < Infinity && (grid?.closesAt(window) ?? Infinity) <= watermark;
+      window = this.nextWindow()
+    ) {
+      if (this.budget <= 0) {
+        passed = grid ? grid.end(window) - 1 : -Infinity;
+        this.host.needRound();
+        break;
+      }
+      this.window = window;
+      if (hopping === undefined) this.emitTumbling();
+      else this.emitHopping(hopping);
+    }
+    this.flush();
+    // Without a window, the results have no time, and all come at the end.
+    this.passedWatermark = Math.max(this.passedWatermark, grid === undefined && passed < Infinity ? -Infinity : passed);
+    this.next.advance(this.passedWatermark, isCheckpoint);
+  }
+
+  private nextWindow(): number {
+    if (this.cursor !== END_OF_LIST) return this.window;
+    return this.hopping === undefined || this.hopping.isEmpty ? this.pending.earliest : this.window + 1;
+  }
+
+  private emitTumbling(): void {
+    const { pending, slices } = this;
+    let entry = this.cursor === END_OF_LIST ? pending.takeEarliest() : this.cursor;
+    const [start, end] = this.bounds();
+    for (; entry !== END_OF_LIST && this.budget > 0; entry = pending.after(entry)) {
+      this.emit(slices.table, entry, slices.states, entry, start, end);
+      slices.release(entry);
+    }
+    this.cursor = entry;
+  }
+
+  private emitHopping(hopping: HoppingWindows): void {
+    const { pending } = this;
+    const [start, end] = this.bounds();
+    while (pending.earliest <= this.window) {
+      for (let entry = pending.takeEarliest(); entry !== END_OF_LIST; entry = pending.after(entry))
+        hopping.admit(entry);
+    }
+    hopping.close(this.window, (key, total) => this.emit(hopping.keys, key, total, 0, start, end));
+  }
+
+  private bounds(): [number, number] {
+    return this.grid ? [this.grid.start(this.window), this.grid.end(this.window)] : [0, 0];
+  }
+
+  private emit(table: GroupTable, key: number, states: States, group: number, start: number, end: number): void {
+    const { columns, length: row } = this;
+    this.budget--;
+    this.slices.writeKeys(table, key, columns, row);
+    if (this.grid !== undefined) {
+      columns[columns.length - 2].setScalar(row, TIME_TAG, start);
+      columns[columns.length - 1].setScalar(row, TIME_TAG, end);
+    }
+    try {
+      this.writeResults(states, group, row);
+    } catch (error) {
+      this.rejectGroup(error, row);
+      return;
+    }
+    if (++this.length === BATCH_ROWS) this.flush();
+  }
+
+  private rejectGroup(error: unknown, row: number): void {
+    if (!(error instanceof RowFault)) throw error;
+    const { keys, calls, columns } = this.node;
+    for (let i = 0; i < calls.length; i++) this.columns[keys.length + i].tags[row] = NULL_TAG;
+    this.host.reject(this.batch(), row, error.reason, columns);
+  }
+
+  private batch(): Batch {
+    return { length: this.length, columns: this.columns, piece: 0, origins: undefined, deltas: undefined };
+  }
+
+  private flush(): void {
+    if (this.length > 0) this.next.push(this.batch());
+    for (const column of this.columns) column.reset(0);
+    this.length = 0;
+  }
+
+  snapshot(state: StateStore): void {
+    state.saveProgress(this.passedWatermark);
+    this.slices.copyOut((batch) => {
+      const firsts = batch.columns[this.node.keys.length + FIRST_WINDOW].numbers;
+      for (let row = 0; row < batch.length; row++) firsts[row] = Math.max(firsts[row], this.window + 1);
+      state.saveRows(batch);
+    });
+  }
+
+  restore(progress: number): void {
+    this.passedWatermark = progress;
+  }
+}

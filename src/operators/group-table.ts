@@ -1,0 +1,123 @@
+/**
+ * Finds a group's id by its key, without making any JavaScript object.
+ *
+ * Invariants:
+ * 1. `slots` holds pairs of a hash and a place in `arena` (0 if empty). It uses open addressing, and is at most half full.
+ * 2. At its place in `arena` a group has its key's words, preceded by their count and, before that, its id.
+ * 3. A released group has its count negated, so that no key matches it. `sweep` removes such groups
+ *    once they are the majority. An id is stable from `find` until `release`.
+ */
+
+import { resized } from "../data/heap.ts";
+import { hashWords, KeyWriter, placeInSlots } from "../data/keys.ts";
+
+const LEAST_SLOTS = 64;
+
+export class GroupTable {
+  /** The key that `find` looks for. */
+  readonly key = new KeyWriter();
+  /** Whether the last `find` added its group. */
+  wasAdded = false;
+  /** Ids are below this. */
+  idLimit = 0;
+  liveCount = 0;
+  arena = new Int32Array(256);
+  private arenaLength = 0;
+  private slots = new Int32Array(2 * LEAST_SLOTS);
+  private usedSlots = 0;
+  /** Each id's place in `arena`; 0 if it is free. */
+  private places = new Int32Array(LEAST_SLOTS);
+  private freeIds: number[] = [];
+  /** Random, so that no input can be made to collide. */
+  private readonly seed = (Math.random() * 2 ** 30) | 0;
+
+  find(): number {
+    const { slots, arena } = this;
+    const { words, length } = this.key;
+    const hash = hashWords(words, 0, length, this.seed);
+    const mask = slots.length - 2;
+    for (let slot = (hash << 1) & mask; slots[slot + 1] !== 0; slot = (slot + 2) & mask) {
+      const place = slots[slot + 1];
+      if (slots[slot] !== hash || arena[place - 1] !== length) continue;
+      let same = 0;
+      while (same < length && arena[place + same] === words[same]) same++;
+      if (same === length) {
+        this.wasAdded = false;
+        return arena[place - 2];
+      }
+    }
+    return this.add(hash);
+  }
+
+  private add(hash: number): number {
+    const { words, length } = this.key;
+    if (4 * this.usedSlots >= this.slots.length) this.rebuildSlots();
+    const place = this.arenaLength + 2;
+    if (place + length > this.arena.length) this.arena = resized(this.arena, Math.ceil(1.5 * (place + length)));
+    const id = this.freeIds.pop() ?? this.idLimit++;
+    if (id === this.places.length) this.places = resized(this.places, Math.ceil(1.5 * id));
+    const { arena } = this;
+    arena[place - 2] = id;
+    arena[place - 1] = length;
+    for (let i = 0; i < length; i++) arena[place + i] = words[i];
+    this.arenaLength = place + length;
+    this.places[id] = place;
+    placeInSlots(this.slots, hash, place);
+    this.usedSlots++;
+    this.liveCount++;
+    this.wasAdded = true;
+    return id;
+  }
+
+  /** Where the group's key starts in `arena`; 0 if the id is free. It changes when a group is added. */
+  placeOf(id: number): number {
+    return this.places[id];
+  }
+
+  release(id: number): void {
+    const place = this.places[id];
+    this.arena[place - 1] = ~this.arena[place - 1];
+    this.places[id] = 0;
+    this.freeIds.push(id);
+    this.liveCount--;
+  }
+
+  clear(): void {
+    if (this.usedSlots === 0) return;
+    // A table that one burst has enlarged would otherwise cost its full size at every flush.
+    if (this.slots.length > 32 * (this.usedSlots + LEAST_SLOTS)) this.slots = new Int32Array(this.slots.length / 4);
+    else this.slots.fill(0);
+    this.arenaLength = this.usedSlots = this.liveCount = this.idLimit = 0;
+    this.freeIds = [];
+  }
+
+  private rebuildSlots(): void {
+    const old = this.slots;
+    if (2 * this.liveCount <= this.usedSlots) {
+      old.fill(0);
+      this.sweep();
+      return;
+    }
+    this.slots = new Int32Array(2 * old.length);
+    for (let slot = 0; slot < old.length; slot += 2)
+      if (old[slot + 1] !== 0) placeInSlots(this.slots, old[slot], old[slot + 1]);
+  }
+
+  /** Moves the live groups to the start of the arena, and enters them in the emptied slots. */
+  private sweep(): void {
+    const { arena, arenaLength } = this;
+    let kept = 0;
+    for (let at = 0; at < arenaLength; ) {
+      const length = arena[at + 1];
+      if (length < 0) at += 2 + ~length;
+      else {
+        const place = kept + 2;
+        for (const end = at + 2 + length; at < end; ) arena[kept++] = arena[at++];
+        this.places[arena[place - 2]] = place;
+        placeInSlots(this.slots, hashWords(arena, place, kept, this.seed), place);
+      }
+    }
+    this.arenaLength = kept;
+    this.usedSlots = this.liveCount;
+  }
+}

@@ -1,0 +1,55 @@
+import type { Batch } from "../data/batch.ts";
+import type { Ref } from "../plan/expr.ts";
+
+/**
+ * One step of a query on one thread. It is synchronous, and knows nothing of threads or files.
+ *
+ * Invariants:
+ * 1. `advance` is called once in every round, with a watermark that never falls. Infinity ends the input.
+ * 2. After `advance(w)`, no row that is on time has an event time below `w`.
+ * 3. An operator passes on its results before the watermark that released them.
+ * 4. An operator that keeps no state pushes once for each push, even with no rows.
+ */
+export interface Operator {
+  push(batch: Batch): void;
+  advance(watermark: number, isCheckpoint: boolean): void;
+}
+
+/**
+ * An operator that keeps state across a checkpoint. It saves it as rows shaped like its input,
+ * so that the runtime can file them by key group and push them back at any number of threads.
+ */
+export interface StatefulOperator extends Operator {
+  snapshot(store: StateStore): void;
+  restore(progress: number): void;
+}
+
+export interface StateStore {
+  saveRows(batch: Batch): void;
+  /** A number that only rises. Every thread gets the greatest back. */
+  saveProgress(progress: number): void;
+}
+
+export interface Lateness {
+  readonly reason: string;
+  readonly time: number;
+  /** What the time was judged against. */
+  readonly watermark: number;
+}
+
+/** What an operator can tell the runtime. */
+export interface Host {
+  /** `columns` names the batch's columns, for a row that has no line of its own. */
+  reject(batch: Batch, row: number, reason: string, columns: readonly Ref[]): void;
+  late(batch: Batch, row: number, lateness: Lateness, columns: readonly Ref[]): void;
+  /** Rows that were kept although their time is well ahead of their arrival. */
+  future(count: number): void;
+  /** The operator has more results than it gives in one round, and wants another without new input. */
+  needRound(): void;
+  /** A LIMIT is met by the row at this position, so that later rows do not count as read. */
+  satisfiedAt(position: number): void;
+  now(): number;
+}
+
+/** The most rows that an operator releases in one round, which bounds the results in flight. */
+export const ROWS_PER_ROUND = 65_536;

@@ -1,0 +1,192 @@
+import { FieldPicker } from "../data/cells.ts";
+import { type Code, js, Program } from "../data/code.ts";
+import { Column } from "../data/column.ts";
+import { rejectRow } from "../data/errors.ts";
+import { exactArithmetic } from "../data/integers.ts";
+import type { DataType } from "../data/types.ts";
+import { zoneNamed } from "../data/zone.ts";
+import type { Operand } from "../functions/definition.ts";
+import { SCALARS } from "../functions/registry.ts";
+import type { Arithmetic, Call, Constant, Expr, Field, Literal, Logic, Ref } from "../plan/expr.ts";
+import { compileCast } from "./casts.ts";
+import { compileComparison, compileMembership } from "./comparisons.ts";
+import { anyNull, type Compiler, cellOperand, FALSE, type Result, store, valueOperand } from "./operands.ts";
+
+const ARITHMETIC = { "+": js`+`, "-": js`-`, "*": js`*`, "/": js`/`, "%": js`%` };
+
+/** Turns expressions into statements over row `row` of `batch`. Values stay in their cells for as long as they can. */
+export class RowCompiler implements Compiler {
+  readonly program = new Program();
+  /** Runs once for each batch. */
+  readonly prologue: Code[] = [];
+  private lines: Code[] = [];
+  private readonly inputs: readonly Ref[];
+  private readonly operands = new Map<number, Operand>();
+
+  constructor(inputs: readonly Ref[]) {
+    this.inputs = inputs;
+  }
+
+  emit(code: Code): void {
+    this.lines.push(code);
+  }
+
+  /** The statements that `build` emits, for a place where they run only at times. */
+  capture(build: () => void): Code {
+    const outer = this.lines;
+    this.lines = [];
+    build();
+    const captured = js`${this.lines}`;
+    this.lines = outer;
+    return captured;
+  }
+
+  bind(ref: Ref, operand: Operand): void {
+    this.operands.set(ref.id, operand);
+  }
+
+  /** Emits `compute`, which sets the value, for rows where `isNull` is false. */
+  computed(type: DataType, isNull: Code, compute: (result: Result) => Code, tracksFloat = false): Operand {
+    const [nullFlag, value, isFloat] = [0, 1, 2].map(() => this.program.variable());
+    this.emit(js`let ${nullFlag} = ${isNull}, ${value} = ${type.kind === "bool" ? FALSE : js`0`}, ${isFloat} = false;`);
+    this.emit(js`if (!${nullFlag}) { ${compute({ isNull: nullFlag, value, isFloat })} }`);
+    return valueOperand(type, nullFlag, value, tracksFloat ? isFloat : undefined);
+  }
+
+  /** The operand in a cell: its own, or one that it is copied to. */
+  inCell(operand: Operand): NonNullable<Operand["cell"]> {
+    if (operand.cell !== undefined) return operand.cell;
+    const column = this.program.ref(new Column(1));
+    this.emit(js`${column}.heap.used = 0; ${store(operand, column, js`0`)}`);
+    return { column, row: js`0`, tag: js`${column}.tags[0]` };
+  }
+
+  compile(expr: Expr): Operand {
+    switch (expr.kind) {
+      case "ref":
+        return this.operands.get(expr.id) ?? this.input(expr);
+      case "literal":
+      case "constant":
+        return valueOperand(expr.type, js`${expr.value === null}`, this.constant(expr));
+      case "field":
+        return this.field(expr);
+      case "cast":
+        return compileCast(this, expr);
+      case "arithmetic":
+        return this.arithmetic(expr);
+      case "comparison":
+        return compileComparison(this, expr);
+      case "membership":
+        return compileMembership(this, expr);
+      case "and":
+      case "or":
+        return this.connective(expr);
+      case "not": {
+        const { isNull, value } = this.compile(expr.args[0]);
+        return valueOperand(expr.type, isNull, js`!${value}`);
+      }
+      case "isNull":
+        return valueOperand(expr.type, FALSE, this.compile(expr.args[0]).isNull);
+      case "coalesce":
+      case "case":
+        return this.choice(expr);
+      case "call":
+        return this.call(expr);
+    }
+  }
+
+  private input(ref: Ref): Operand {
+    const index = this.inputs.findIndex(({ id }) => id === ref.id);
+    if (index < 0) throw new Error(`the plan reads the column ${ref.label}, which its input lacks`);
+    const [column, tags, numbers] = [0, 1, 2].map(() => this.program.variable());
+    this.prologue.push(
+      js`const ${column} = batch.columns[${index}], ${tags} = ${column}.tags, ${numbers} = ${column}.numbers;`,
+    );
+    const operand = cellOperand(this.program, ref.type, column, js`row`, tags, numbers);
+    this.bind(ref, operand);
+    return operand;
+  }
+
+  private constant({ value }: Literal | Constant): Code {
+    if (typeof value === "number" || typeof value === "boolean") return js`${value}`;
+    return this.program.ref(
+      typeof value === "object" && value !== null && "zone" in value ? zoneNamed(value.zone) : value,
+    );
+  }
+
+  private field({ args, name, type }: Field): Operand {
+    const { column, row } = this.inCell(this.compile(args[0]));
+    const picker = new FieldPicker(name);
+    this.emit(js`${this.program.ref(picker)}.pick(${column}, ${row});`);
+    return cellOperand(this.program, type, this.program.ref(picker.cell), js`0`);
+  }
+
+  private arithmetic({ operator, args, type, rejectsZero }: Arithmetic): Operand {
+    const { program } = this;
+    const [a, b] = args.map((arg) => this.compile(arg));
+    const symbol = ARITHMETIC[operator];
+    const compute = ({ value, isFloat }: Result): Code => {
+      const checksZero = rejectsZero && (operator === "/" || operator === "%");
+      const check = checksZero
+        ? js`if (${b.value} === 0) ${program.call(rejectRow, program.ref("division by zero"))};`
+        : js``;
+      if (type.kind === "float") return js`${check} ${value} = Number(${a.value}) ${symbol} Number(${b.value});`;
+      return js`${check} ${isFloat} = ${a.isFloat} || ${b.isFloat};
+        if (!(${a.isPlain} && ${b.isPlain} && (Math.abs(${value} = ${a.plain} ${symbol} ${b.plain} + 0) <= ${Number.MAX_SAFE_INTEGER} || ${isFloat})))
+          ${value} = ${program.call(exactArithmetic, program.ref(operator), a.value, b.value, isFloat)};`;
+    };
+    return this.computed(type, anyNull([a, b]), compute, true);
+  }
+
+  /** Three-valued, and stops at the first operand that decides. */
+  private connective({ kind, args, type }: Logic): Operand {
+    const decisive = kind === "or";
+    return this.computed(type, FALSE, ({ isNull, value }) => {
+      const done = this.program.variable();
+      const tests = args.map((arg) =>
+        this.capture(() => {
+          const operand = this.compile(arg);
+          this.emit(js`if (${operand.isNull}) ${isNull} = true;
+            else if (${operand.value} === ${decisive}) { ${value} = ${decisive}; ${isNull} = false; break ${done}; }`);
+        }),
+      );
+      return js`${value} = ${!decisive}; ${done}: { ${tests} }`;
+    });
+  }
+
+  /** CASE and COALESCE compute only the branch that they take. */
+  private choice({ kind, args, type }: Extract<Expr, { kind: "case" }> | Logic): Operand {
+    const compute = ({ isNull, value, isFloat }: Result): Code => {
+      const done = this.program.variable();
+      const take = (arg: Expr): Code =>
+        this.capture(() => {
+          const operand = this.compile(arg);
+          this.emit(
+            js`if (!${operand.isNull}) { ${value} = ${operand.value}; ${isFloat} = ${operand.isFloat}; ${isNull} = false; break ${done}; }`,
+          );
+        });
+      const body = this.capture(() => {
+        for (let i = 0; i < args.length; i++) {
+          if (kind === "coalesce" || i === args.length - 1) this.emit(take(args[i]));
+          else {
+            const condition = this.compile(args[i++]);
+            this.emit(js`if (!${condition.isNull} && ${condition.value}) { ${take(args[i])} break ${done}; }`);
+          }
+        }
+      });
+      return js`${isNull} = true; ${done}: { ${body} }`;
+    };
+    return this.computed(type, FALSE, compute, true);
+  }
+
+  private call({ scalar, args, type }: Call): Operand {
+    const { call, returns, takesNull, givesNull } = SCALARS[scalar];
+    const operands = args.map((arg) => this.compile(arg));
+    const values = operands.map(({ isNull, value }) => (takesNull ? js`${isNull} ? null : ${value}` : value));
+    const compute = ({ isNull, value, isFloat }: Result): Code => js`
+      ${value} = ${this.program.call(call, ...values)};
+      ${givesNull || type.kind === "any" ? js`${isNull} = ${value} === null;` : js``}
+      ${returns === "first" ? js`${isFloat} = ${operands[0].isFloat};` : js``}`;
+    return this.computed(type, takesNull ? FALSE : anyNull(operands), compute, returns === "first");
+  }
+}

@@ -1,0 +1,73 @@
+import type { Batch } from "../data/batch.ts";
+import { type Code, js, NOTHING } from "../data/code.ts";
+import { RowFault, rejectRow } from "../data/errors.ts";
+import { windowGrid } from "../data/windows.ts";
+import type { Ref } from "../plan/expr.ts";
+import type { Step } from "../plan/nodes.ts";
+import { FALSE, valueOperand } from "./operands.ts";
+import type { Host } from "./operator.ts";
+import { RowCompiler } from "./row-compiler.ts";
+
+/** Runs over a batch, and returns the variable `count`, which the body may raise. */
+export type RowLoop = (batch: Batch) => number;
+
+/** One loop that runs the steps and then `body` on each row. A fault in a row rejects it, and the loop goes on. */
+export function compileRowLoop(
+  inputs: readonly Ref[],
+  steps: readonly Step[],
+  host: Host,
+  body: (compiler: RowCompiler) => void,
+): RowLoop {
+  const compiler = new RowCompiler(inputs);
+  const { program } = compiler;
+  const perRow = compiler.capture(() => {
+    const closers = steps.map((step) => compileStep(compiler, step));
+    body(compiler);
+    compiler.emit(js`${closers}`);
+  });
+  const onError = (error: unknown, batch: Batch, row: number): void => {
+    if (!(error instanceof RowFault)) throw error;
+    host.reject(batch, row, error.reason, inputs);
+  };
+  return program.compile(js`function rowLoop(batch) {
+    const length = batch.length;
+    let count = 0;
+    ${compiler.prologue}
+    for (let row = 0; row < length; row++) {
+      try { ${perRow} } catch (error) { ${program.ref(onError)}(error, batch, row); }
+    }
+    return count;
+  }`);
+}
+
+/** Returns the code that ends the step's block, if it opens one. */
+function compileStep(compiler: RowCompiler, step: Step): Code {
+  const { program } = compiler;
+  switch (step.kind) {
+    case "define":
+      compiler.bind(step.ref, compiler.compile(step.expr));
+      return NOTHING;
+    case "filter": {
+      const { isNull, value } = compiler.compile(step.expr);
+      compiler.emit(js`if (${isNull} || !${value}) continue;`);
+      return NOTHING;
+    }
+    case "require": {
+      const { isNull } = compiler.compile(step.ref);
+      if (step.complaint !== undefined)
+        compiler.emit(js`if (${isNull}) ${program.call(rejectRow, program.ref(step.complaint))};`);
+      return NOTHING;
+    }
+    case "windows": {
+      const grid = program.ref(windowGrid(step.spec));
+      const time = compiler.compile(step.time).value;
+      const [index, last] = [program.variable(), program.variable()];
+      compiler.emit(
+        js`for (let ${index} = ${grid}.first(${time}), ${last} = ${grid}.last(${time}); ${index} <= ${last}; ${index}++) {`,
+      );
+      compiler.bind(step.start, valueOperand(step.start.type, FALSE, js`${grid}.start(${index})`));
+      compiler.bind(step.end, valueOperand(step.end.type, FALSE, js`${grid}.end(${index})`));
+      return js`}`;
+    }
+  }
+}

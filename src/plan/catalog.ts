@@ -1,0 +1,60 @@
+/** What the planner knows of the inputs and outputs. */
+
+import type { ErrorDetails } from "../data/errors.ts";
+import type { DateOrder, EpochUnit } from "../data/time-spelling.ts";
+import type { Settings } from "./settings.ts";
+
+export const EVENT_TIME_FIELD = "_tp_time";
+export const ARRIVAL_FIELD = "EventEnqueuedUtcTime";
+export const PARTITION_FIELD = "PartitionId";
+
+export interface FieldProfile {
+  readonly name: string;
+  /** Whether the values seen are times, as text or as plausible epoch numbers. */
+  readonly times: "text" | "numbers" | undefined;
+  readonly order: DateOrder | undefined;
+  readonly unit: EpochUnit | undefined;
+  /** Why the values seen can be read in two ways. It matters on any use of the field, or only when it is read as a time. */
+  readonly doubt: (ErrorDetails & { readonly on: "use" | "time" }) | undefined;
+  /** Whether no more of the input can be read to settle a doubt. */
+  readonly isSurveyed?: boolean;
+}
+
+export interface InputProfile {
+  readonly name: string;
+  readonly fields: readonly FieldProfile[];
+  /** JSON: each row has fields of its own. */
+  readonly isOpen: boolean;
+  /** Where the list of fields comes from: a sample of an input that can be surveyed, all of it, or the start of a live one. */
+  readonly seen: "sample" | "all" | "start";
+  readonly partCount: number;
+  readonly eventTime: string | undefined;
+  readonly settings: Settings;
+}
+
+export interface OutputProfile {
+  /** It has a header, so its columns must be known beforehand. */
+  readonly isTabular: boolean;
+  readonly isSharded: boolean;
+}
+
+export interface Catalog {
+  /** Those that the script mentions. */
+  readonly inputs: readonly InputProfile[];
+  readonly inputNames: readonly string[];
+  readonly settings: Settings;
+  readonly isLive: boolean;
+  output(name: string): OutputProfile;
+}
+
+/** Thrown by the planner where a sample is not enough. The caller reads on until it can answer, and plans again. */
+export class SurveyNeeded {
+  readonly input: string;
+  /** The field whose existence or spelling is in question; without one, the list of all fields is. */
+  readonly field: string | undefined;
+
+  constructor(input: string, field?: string) {
+    this.input = input;
+    this.field = field;
+  }
+}

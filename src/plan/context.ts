@@ -1,0 +1,57 @@
+import { fail, type Span } from "../data/errors.ts";
+import type { TimeStyle } from "../data/time-spelling.ts";
+import type { DataType } from "../data/types.ts";
+import type { CreateStream, Query, Script } from "../sql/ast.ts";
+import { type Catalog, type FieldProfile, type InputProfile, SurveyNeeded } from "./catalog.ts";
+import type { Namer } from "./draft.ts";
+import type { InputColumn } from "./nodes.ts";
+import type { Settings } from "./settings.ts";
+
+export interface StepDefinition {
+  readonly name: string;
+  readonly query: Query;
+  /** The steps that it can see. */
+  readonly steps: readonly StepDefinition[];
+}
+
+/** What binding needs besides the syntax. `steps`, `settings` and `depth` change with the scope; the rest is shared. */
+export interface Context {
+  readonly script: Script;
+  readonly catalog: Catalog;
+  readonly namer: Namer;
+  readonly declarations: readonly CreateStream[];
+  /** The columns asked of each input so far. */
+  readonly inputColumns: Map<string, Map<string, InputColumn>>;
+  readonly notes: Set<string>;
+  readonly warnings: Set<string>;
+  readonly steps: readonly StepDefinition[];
+  /** Those of the enclosing queries. */
+  readonly settings: Settings;
+  readonly depth: number;
+}
+
+export function originOf({ catalog }: Context, { origin }: DataType): { input?: InputProfile; field?: FieldProfile } {
+  const input = catalog.inputs.find(({ name }) => name === origin?.input);
+  return { input, field: input?.fields.find(({ name }) => name === origin?.field) };
+}
+
+/** Stops if the field can be read in two ways, unless more of the input could tell. */
+export function settleDoubt(input: InputProfile, field: FieldProfile, span: Span | undefined): void {
+  if (field.doubt === undefined) return;
+  if (!field.isSurveyed) throw new SurveyNeeded(input.name, field.name);
+  fail(field.doubt.code, field.doubt.message, span, field.doubt.hint);
+}
+
+export const sessionZone = ({ catalog }: Context): string => catalog.settings.timezone ?? "UTC";
+
+/** How to read times from a value of this type. With a span, they are certain to be read, so a doubt must be settled. */
+export function timeStyleOf(context: Context, type: DataType, span?: Span): TimeStyle {
+  const { input, field } = originOf(context, type);
+  if (input && field && span) settleDoubt(input, field, span);
+  const settings = input?.settings ?? context.catalog.settings;
+  return {
+    zone: type.zone ?? settings.timezone ?? "UTC",
+    order: settings.date_order ?? field?.order,
+    unit: settings.epoch_unit ?? field?.unit,
+  };
+}

@@ -1,0 +1,215 @@
+/** The plan that runs: plain data, in which every node lists the columns that it emits, in order. */
+
+import type { DataType } from "../data/types.ts";
+import type { WindowSpec } from "../data/windows.ts";
+import type { Expr, LiteralValue, Ref } from "./expr.ts";
+
+export interface Plan {
+  readonly inputs: readonly PlanInput[];
+  readonly outputs: readonly Output[];
+  /** What the planner changed about the partitioning that the SQL asked for. */
+  readonly notes: readonly string[];
+}
+
+/** What an input is decoded into. It is read once, however many scans it has. */
+export interface PlanInput {
+  readonly name: string;
+  readonly columns: readonly InputColumn[];
+}
+
+/** `record` is the whole row; `position` rises through an input's rows and from input to input; `part` is the file's index. */
+export type ColumnSource =
+  | { readonly kind: "field"; readonly name: string; readonly asText: boolean }
+  | { readonly kind: "record" | "position" | "part" };
+
+export interface InputColumn {
+  readonly ref: Ref;
+  readonly source: ColumnSource;
+}
+
+export type Node = Scan | Compute | Clock | Hold | Union | PartialAggregate | FinalAggregate | Sort | Exchange;
+
+interface Emits {
+  readonly columns: readonly Ref[];
+}
+
+/** The rows of an input. With no input it is one row, for a SELECT without FROM. */
+export interface Scan extends Emits {
+  readonly kind: "scan";
+  /** An index into the plan's inputs. */
+  readonly source: number | undefined;
+}
+
+export type Step =
+  | { readonly kind: "define"; readonly ref: Ref; readonly expr: Expr }
+  | { readonly kind: "filter"; readonly expr: Expr; readonly label: string }
+  | { readonly kind: "require"; readonly ref: Ref; readonly complaint: string | undefined }
+  | WindowsStep;
+
+/** Repeats the steps after it for each window that holds `time`. */
+export interface WindowsStep {
+  readonly kind: "windows";
+  readonly spec: WindowSpec;
+  readonly time: Ref;
+  readonly start: Ref;
+  readonly end: Ref;
+}
+
+/** Runs its steps on each row in one loop. A `require` computes its column even if nothing reads it. Keeps nothing. */
+export interface Compute extends Emits {
+  readonly kind: "compute";
+  readonly input: Node;
+  readonly steps: readonly Step[];
+}
+
+export type TimePolicy =
+  | { readonly kind: "delay"; readonly delayMs: number }
+  | {
+      readonly kind: "tolerances";
+      readonly disorderMs: number;
+      readonly lateArrivalMs: number;
+      readonly adjusts: boolean;
+    };
+
+export interface ClockSpec {
+  readonly policy: TimePolicy;
+  readonly time: Ref;
+  readonly arrival: Ref | undefined;
+  readonly partition: Ref | undefined;
+  /** Added to each row: under a delay, its timeline's watermark just before it; under tolerances, its final time. */
+  readonly verdict: Ref;
+}
+
+/** Follows each timeline's watermark in arrival order. Emits its input's columns, then the verdict. Keeps a time per timeline. */
+export interface Clock extends Emits, ClockSpec {
+  readonly kind: "clock";
+  readonly input: Node;
+}
+
+/** Passes rows on and holds the watermark back; by Infinity, until the input ends. */
+export interface Hold extends Emits {
+  readonly kind: "hold";
+  readonly input: Node;
+  readonly ms: number;
+}
+
+/** Every input emits these columns in this order. The watermark is the least of theirs. */
+export interface Union extends Emits {
+  readonly kind: "union";
+  readonly inputs: readonly Node[];
+}
+
+export interface AggregateCall {
+  /** An index into `AGGREGATES`. */
+  readonly aggregate: number;
+  readonly args: readonly Ref[];
+  readonly constants: readonly LiteralValue[];
+  readonly output: Ref;
+}
+
+export interface AggregateWindow {
+  readonly spec: WindowSpec;
+  readonly time: Ref;
+  /** Absent where no row can be late. */
+  readonly watermark: Ref | undefined;
+  /** The `start` of the step that would give each row its windows. If that step runs, a row is in one window alone. */
+  readonly rowStart: Ref | undefined;
+  readonly start: Ref;
+  readonly end: Ref;
+}
+
+export interface Aggregation {
+  readonly keys: readonly Ref[];
+  readonly calls: readonly AggregateCall[];
+  readonly window: AggregateWindow | undefined;
+}
+
+/**
+ * Runs its steps and aggregates the rows of one thread. Emits partial states: the keys (which `columns` lists),
+ * then the first and last window, then the states. Keeps a bounded number of groups, and none past a checkpoint.
+ */
+export interface PartialAggregate extends Emits, Aggregation {
+  readonly kind: "partialAggregate";
+  readonly input: Node;
+  readonly steps: readonly Step[];
+}
+
+/**
+ * Merges partial states. Emits the keys, the results, and the window's start and end, once for each group:
+ * when its window closes, or without a window when the input ends. Keeps a state per key and open slice.
+ */
+export interface FinalAggregate extends Emits, Aggregation {
+  readonly kind: "finalAggregate";
+  readonly input: Exchange;
+}
+
+export interface SortKey {
+  readonly ref: Ref;
+  readonly descending: boolean;
+  readonly nullsFirst: boolean;
+}
+
+export interface Sorting {
+  /** A total order. */
+  readonly keys: readonly SortKey[];
+  readonly limit: number;
+  readonly offset: number;
+  /** When rows go out: at the end, as they come because they come in order, or as the watermark reaches the first key. */
+  readonly release: "end" | "arrival" | "watermark";
+  /** Whether reaching the limit lets the job stop reading. */
+  readonly stopsEarly: boolean;
+}
+
+/** Emits its input's columns and, after an exchange, each row's rank. Before one, it drops rows that cannot make the limit. */
+export interface Sort extends Emits, Sorting {
+  readonly kind: "sort";
+  readonly input: Node;
+  readonly isPartial: boolean;
+}
+
+export interface Routing {
+  readonly keys: readonly Ref[];
+  /** Fixed by the plan, whatever the number of threads. The shards of an aggregate are its key groups. */
+  readonly shards: number;
+  /** If so, a key that is a small integer is its own shard. */
+  readonly byPartitionId: boolean;
+}
+
+/** Sends each row to the thread that runs its shard. A local one moves nothing, as the rows are there already. */
+export interface Exchange extends Emits {
+  readonly kind: "exchange";
+  readonly input: Node;
+  readonly routing: Routing;
+  readonly isLocal: boolean;
+}
+
+/** A `spread` column is a record whose fields are written in its place, other than those in `except`. */
+export interface OutputColumn {
+  readonly name: string;
+  /** Its index in the batch. */
+  readonly index: number;
+  readonly type: DataType;
+  readonly spread?: { readonly except: readonly string[] } | undefined;
+}
+
+export interface Output {
+  readonly name: string;
+  readonly input: Node;
+  readonly columns: readonly OutputColumn[];
+  /** The window's end, by which the results of several threads are merged. */
+  readonly order: Ref | undefined;
+  /** Set if each shard is written apart. */
+  readonly routing: Routing | undefined;
+}
+
+export function inputsOf(node: Node): readonly Node[] {
+  return node.kind === "scan" ? [] : node.kind === "union" ? node.inputs : [node.input];
+}
+
+/** The node and all that feed it, sources first. */
+export const nodesUnder = (node: Node): Node[] => [...inputsOf(node).flatMap(nodesUnder), node];
+
+export const nodesOf = (plan: Plan): Node[] => plan.outputs.flatMap((output) => nodesUnder(output.input));
+
+export const indexOf = (columns: readonly Ref[], { id }: Ref): number =>
+  columns.findIndex((column) => column.id === id);

@@ -1,0 +1,128 @@
+import type { Span } from "../data/errors.ts";
+import { looseName, matchName } from "../data/suggest.ts";
+import type { WindowSpec } from "../data/windows.ts";
+import type { Draft } from "./draft.ts";
+import type { Expr, Ref } from "./expr.ts";
+import type { AggregateWindow, Routing } from "./nodes.ts";
+
+export interface NamedEntry {
+  readonly kind: "named";
+  readonly name: string;
+  /** `span` is the mention that asks for it. */
+  value(span: Span | undefined): Expr;
+  /** What `*` writes out, if that is not the value. */
+  asRead?: (() => Expr) | undefined;
+}
+
+/** The fields of a record, which may differ from row to row. */
+export interface SpreadEntry {
+  readonly kind: "spread";
+  readonly except: readonly string[];
+  record(): Expr;
+  /** The names seen so far. */
+  names(): readonly string[];
+  /** With `insist`, the field is wanted even though it is not among the names, if it can exist at all. */
+  field(name: string, span: Span, insist: boolean): Expr | undefined;
+  /** Every name, and whether a later row could bring another. */
+  allNames(span: Span): { readonly names: readonly string[]; readonly isFinal: boolean };
+}
+
+export type Entry = NamedEntry | SpreadEntry;
+
+/** How rows are, or are to be, spread over shards. */
+export interface Scheme extends Routing {
+  /** The SQL asked for it, so it also shapes the output. */
+  readonly isDeclared: boolean;
+  /** The rows are on their shards already. */
+  readonly isPlaced: boolean;
+}
+
+export interface Timing {
+  readonly time: Ref;
+  readonly watermark: Ref | undefined;
+}
+
+/** Rows that have been given windows by `tumble()` or `hop()`, and not yet been grouped by them. */
+export interface Windowing {
+  readonly window: Omit<AggregateWindow, "start" | "end">;
+  readonly start: Ref;
+  readonly end: Ref;
+  /** Says that an aggregate takes over the windows, so that rows need not be repeated for each. */
+  absorb(): void;
+}
+
+/** The rows of a source or a query, with what names can refer to in them. */
+export interface Relation {
+  readonly draft: Draft;
+  /** What `*` stands for. */
+  readonly entries: readonly Entry[];
+  /** Columns that can be named but that `*` leaves out. */
+  readonly hidden: readonly NamedEntry[];
+  /** The rows' event time, with the clock that judges it. */
+  timing(span: Span): Timing;
+  /** The event time alone. */
+  time(span: Span): Ref;
+  /** Two numbers that sort the rows into arrival order. */
+  arrival(): readonly [Expr, Expr];
+  /** Set while each row is still one row of an input, met in arrival order: the fields that tell its timeline. */
+  readonly timeline: (() => { arrival: Expr | undefined; partition: Expr | undefined }) | undefined;
+  /** The inputs that the rows come from, once for each way by which they do. */
+  readonly inputs: readonly string[];
+  readonly scheme?: Scheme | undefined;
+  readonly windowing?: Windowing | undefined;
+  /** Set on the results of a window aggregate, which come in the order of their windows. */
+  readonly closed?: { readonly start: Ref; readonly end: Ref; readonly specs: readonly WindowSpec[] } | undefined;
+}
+
+export const named = (name: string, expr: Expr): NamedEntry => ({ kind: "named", name, value: () => expr });
+
+export const isNamed = (entry: Entry): entry is NamedEntry => entry.kind === "named";
+export const isSpread = (entry: Entry): entry is SpreadEntry => entry.kind === "spread";
+
+export const hasName = (names: readonly string[], name: string): boolean => matchName(name, names, String).length > 0;
+
+export function visibleNames(entries: readonly Entry[]): string[] {
+  return entries.flatMap((entry) =>
+    isNamed(entry) ? entry.name : entry.names().filter((name) => !hasName(entry.except, name)),
+  );
+}
+
+/** A name matches exactly, else in any letter case, else with spaces for underscores, as headers often have them. */
+export function spellingOf(name: string, names: readonly string[]): string | undefined {
+  const spaced = (text: string) =>
+    text
+      .trim()
+      .toLowerCase()
+      .replace(/[\s_]+/g, " ");
+  return (
+    matchName(name, names, String)[0] ??
+    names.find((other) => looseName(other) === looseName(name) && spaced(other) === spaced(name))
+  );
+}
+
+/** With `insist`, a field that has not been seen is searched for, or taken on trust if the input is live. */
+export function findColumn(
+  relation: Pick<Relation, "entries" | "hidden">,
+  name: string,
+  span: Span,
+  insist: boolean,
+): Expr | undefined {
+  const spelt = spellingOf(name, [...visibleNames(relation.entries), ...relation.hidden.map((entry) => entry.name)]);
+  const explicit = relation.entries.find((entry) => isNamed(entry) && entry.name === spelt) as NamedEntry | undefined;
+  if (explicit !== undefined) return explicit.value(span);
+  const spreads = relation.entries.filter(isSpread).filter((spread) => !hasName(spread.except, name));
+  const owner = spreads.find((spread) => spelt !== undefined && spread.names().includes(spelt));
+  if (owner !== undefined) return owner.field(spelt as string, span, false);
+  const hidden = relation.hidden.find((entry) => entry.name === spelt);
+  if (hidden !== undefined || !insist) return hidden?.value(span);
+  const candidates = spreads.flatMap((spread) => spread.field(name, span, true) ?? []);
+  return candidates.length > 1 ? { kind: "coalesce", args: candidates, type: { kind: "any" } } : candidates[0];
+}
+
+export function once<A extends unknown[], T>(compute: (...args: A) => T): (...args: A) => T {
+  let result: { value: T } | undefined;
+  return (...args) => {
+    result ??= { value: compute(...args) };
+    return result.value;
+  };
+}

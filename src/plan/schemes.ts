@@ -1,0 +1,71 @@
+/** How rows are spread over shards. A PARTITION BY only states a scheme; rows move when something needs it. */
+
+import { LIMITS } from "../data/limits.ts";
+import type * as ast from "../sql/ast.ts";
+import { PARTITION_FIELD } from "./catalog.ts";
+import type { Context } from "./context.ts";
+import type { Ref } from "./expr.ts";
+import { indexOf, type Routing } from "./nodes.ts";
+import type { Relation, Scheme } from "./relation.ts";
+import type { RowScope } from "./row-scope.ts";
+
+const DEFAULT_SHARDS = 8;
+const KEY_GROUPS = 128;
+
+export const ONE_SHARD: Routing = { keys: [], shards: 1, byPartitionId: false };
+
+export function describeRouting({ keys, shards, byPartitionId }: Routing): string {
+  if (keys.length === 0) return "1 shard";
+  const names = keys.map((key) => key.label).join(", ");
+  return byPartitionId && shards === LIMITS.shards
+    ? `a shard for each ${names}`
+    : `hash(${names}) into ${shards} shards`;
+}
+
+const isSubset = (some: readonly Ref[], all: readonly Ref[]): boolean => some.every((key) => indexOf(all, key) >= 0);
+
+/** The relation under `scope` with the scheme that a PARTITION BY states. */
+export function partitioned(scope: RowScope, partitioning: ast.Partitioning): Relation {
+  const { context, relation } = scope;
+  const keys = partitioning.keys.map((key) => ({
+    ...scope.define(key),
+    ...(key.kind === "reference" && { label: key.name }),
+  }));
+  const before = relation.scheme;
+  const hasSameKeys = before?.keys.length === keys.length && isSubset(keys, before.keys);
+  const byPartitionId = keys.length === 1 && keys[0].label.toLowerCase() === PARTITION_FIELD.toLowerCase();
+  const usual = byPartitionId ? LIMITS.shards : (context.catalog.settings.shards ?? DEFAULT_SHARDS);
+  const shards = partitioning.count ?? (hasSameKeys && before.isDeclared ? before.shards : usual);
+  const isUnchanged = hasSameKeys && before.shards === shards;
+  const scheme = { ...(isUnchanged ? before : { keys, shards, byPartitionId, isPlaced: false }), isDeclared: true };
+  if (before?.isDeclared && isUnchanged)
+    context.notes.add(`dropped a second exchange by ${describeRouting(scheme)}: the rows have that scheme already`);
+  else if (before?.isDeclared && !before.isPlaced)
+    context.notes.add(
+      `dropped the exchange by ${describeRouting(before)}: another replaces it before anything needs it`,
+    );
+  return { ...relation, draft: scope.steps, scheme };
+}
+
+/** Each group must meet on one shard. */
+export function schemeForGroups(
+  context: Context,
+  before: Scheme | undefined,
+  keys: readonly Ref[],
+): { scheme: Scheme; isLocal: boolean } {
+  if (before !== undefined && isSubset(before.keys, keys)) {
+    if (!before.isPlaced)
+      context.notes.add(
+        `moved the exchange by ${describeRouting(before)} after a partial aggregate, so that it carries groups and not rows`,
+      );
+    return { scheme: { ...before, isPlaced: true }, isLocal: before.isPlaced && keys.length > 0 };
+  }
+  const isDeclared = before?.isDeclared === true && !(before.byPartitionId && before.shards === LIMITS.shards);
+  const routing =
+    keys.length === 0 ? ONE_SHARD : { keys, shards: isDeclared ? before.shards : KEY_GROUPS, byPartitionId: false };
+  if (before?.isDeclared)
+    context.notes.add(
+      `added an exchange into ${describeRouting(routing)}: under ${describeRouting(before)}, a group would span shards`,
+    );
+  return { scheme: { ...routing, isDeclared, isPlaced: true }, isLocal: false };
+}

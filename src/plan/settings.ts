@@ -1,0 +1,124 @@
+import { intervalMs } from "../data/calendar.ts";
+import { fail, type Span } from "../data/errors.ts";
+import { LIMITS } from "../data/limits.ts";
+import { suggestion } from "../data/suggest.ts";
+import { DATE_ORDERS, EPOCH_UNITS } from "../data/time-spelling.ts";
+import { findZone } from "../data/zone.ts";
+import { DIALECTS, partsOf, type Query, type Script, type Setting } from "../sql/ast.ts";
+import { parseInterval } from "../sql/units.ts";
+
+interface Definition<T> {
+  readonly expects: string;
+  readonly parse: (text: string) => T | undefined;
+}
+
+const oneOf = <T extends string>(...choices: readonly T[]): Definition<T> => ({
+  expects: `one of ${choices.join(", ")}`,
+  parse: (text) => choices.find((choice) => choice === text.toLowerCase()),
+});
+
+const within = (value: number, least: number, most: number): number | undefined =>
+  Number.isInteger(value) && value >= least && value <= most ? value : undefined;
+
+const DURATION: Definition<number> = {
+  expects: "a duration, such as 500ms, 5s or 2h",
+  parse: (text) => {
+    const interval = parseInterval(text === "0" ? "0s" : text);
+    return interval && within(intervalMs(interval), 0, Infinity);
+  },
+};
+
+const size = (least: number, most: number, example: string): Definition<number> => ({
+  expects: `a size, such as ${example}`,
+  parse: (text) => {
+    const [, amount, prefix] = /^(\d+(?:\.\d+)?) *([kmgt]?)i?b?$/.exec(text.toLowerCase()) ?? [];
+    return within(Math.round(Number(amount) * 1024 ** ["", "k", "m", "g", "t"].indexOf(prefix)), least, most);
+  },
+});
+
+const FLAG: Definition<boolean> = {
+  expects: "true or false",
+  parse: (text) => ({ true: true, 1: true, false: false, 0: false })[text.toLowerCase()],
+};
+
+export const FORMATS = ["ndjson", "json", "csv", "tsv"] as const;
+
+const DEFINITIONS = {
+  delay: DURATION,
+  out_of_order_tolerance: DURATION,
+  late_arrival_tolerance: DURATION,
+  late_policy: oneOf("drop", "adjust"),
+  dialect: oneOf(...DIALECTS),
+  timezone: { expects: "an IANA zone, such as Europe/Paris", parse: (text: string) => findZone(text)?.name },
+  date_order: oneOf(...DATE_ORDERS),
+  epoch_unit: oneOf(...EPOCH_UNITS),
+  input_format: oneOf(...FORMATS),
+  delimiter: {
+    expects: "one ASCII character, or tab",
+    parse: (text: string) => (/^(tab|\\t)$/i.test(text) ? "\t" : /^[^"\r\n\P{ASCII}]$/u.test(text) ? text : undefined),
+  },
+  decimal: oneOf(".", ","),
+  encoding: { expects: "the name of an encoding", parse: (text: string) => text },
+  header: FLAG,
+  skip_lines: { expects: "a number of lines", parse: (text: string) => within(Number(text), 0, 1000) },
+  escape_formulas: FLAG,
+  shards: {
+    expects: `a number from 1 to ${LIMITS.shards}`,
+    parse: (text: string) => within(Number(text), 1, LIMITS.shards),
+  },
+  batch_bytes: size(1, 16 * 2 ** 20, "256KB, up to 16MB"),
+  memory_limit: size(1, Infinity, "2GB"),
+} satisfies Record<string, Definition<unknown>>;
+
+type Name = keyof typeof DEFINITIONS;
+
+/** Durations are in milliseconds, and sizes in bytes. */
+export type Settings = { readonly [N in Name]?: ReturnType<(typeof DEFINITIONS)[N]["parse"]> };
+
+export const SETTING_NAMES = Object.keys(DEFINITIONS) as readonly Name[];
+
+/** In a query's SETTINGS these hold for that query. The others hold for the whole script. */
+const PER_QUERY: readonly string[] = ["delay", "out_of_order_tolerance", "late_arrival_tolerance", "late_policy"];
+
+/** Timeplus's tuning knobs, which change no result. */
+const IGNORED = [
+  "max_threads",
+  "max_block_size",
+  "flush_threshold_count",
+  "join_algorithm",
+  "join_buffered_data_block_size",
+  "query_mode",
+];
+
+export function parseSetting(name: string, text: string, nameSpan?: Span, valueSpan?: Span): Settings {
+  const known = SETTING_NAMES.find((candidate) => candidate === name.toLowerCase());
+  if (known === undefined) {
+    if (IGNORED.includes(name.toLowerCase())) return {};
+    fail("bad_setting", `there is no setting "${name}"`, nameSpan, suggestion(name, SETTING_NAMES, "settings"));
+  }
+  const { expects, parse } = DEFINITIONS[known];
+  return { [known]: parse(text) ?? fail("bad_setting", `${known} takes ${expects}, not "${text}"`, valueSpan) };
+}
+
+export const settingsOf = (written: readonly Setting[]): Settings =>
+  Object.assign(
+    {},
+    ...written.map(({ name, value, valueSpan }) => parseSetting(name.text, value, name.span, valueSpan)),
+  );
+
+const isPerQuery = ({ name }: Setting): boolean => PER_QUERY.includes(name.text.toLowerCase());
+
+export const querySettings = (query: Query): Settings => settingsOf(query.settings.filter(isPerQuery));
+
+export function scriptSettings(script: Script): Settings {
+  const all: Record<string, unknown> = {};
+  const written = partsOf(script).flatMap((part) => (part.kind === "query" ? part.settings : []));
+  for (const setting of written.filter((each) => !isPerQuery(each))) {
+    for (const [name, value] of Object.entries(settingsOf([setting]))) {
+      if ((all[name] ?? value) !== value)
+        fail("bad_setting", `${name} holds for the whole script, which sets it twice`, setting.valueSpan);
+      all[name] = value;
+    }
+  }
+  return all;
+}

@@ -1,0 +1,66 @@
+/**
+ * Moves rows between the lanes of one process. Shard `s` runs on lane `s % laneCount`.
+ *
+ * Invariants:
+ * 1. Each lane sends each lane one parcel in every round, even an empty one, so parcels need no round number.
+ * 2. A round is delivered when all its parcels are in: their rows in the order of the pieces that they came from,
+ *    and then the least of their watermarks.
+ */
+
+import type { Batch } from "../data/batch.ts";
+import { type PackedBatch, pack, unpack } from "../data/packing.ts";
+import type { Operator } from "../operators/operator.ts";
+import { Router } from "../operators/router.ts";
+import type { Exchange } from "../plan/nodes.ts";
+import type { Parcel } from "./messages.ts";
+
+export class ExchangeSender implements Operator {
+  private readonly router: Router;
+  private readonly outboxes: PackedBatch[][];
+  private readonly send: (lane: number, contents: Omit<Parcel, "exchange" | "from">) => void;
+
+  constructor({ routing, columns }: Exchange, laneCount: number, send: ExchangeSender["send"]) {
+    this.router = new Router(routing, columns);
+    this.outboxes = Array.from({ length: laneCount }, () => []);
+    this.send = send;
+  }
+
+  push(batch: Batch): void {
+    this.router.split(batch, this.outboxes.length, (lane, rows) =>
+      this.outboxes[lane].push(pack(batch, rows, rows.length)),
+    );
+  }
+
+  advance(watermark: number, isCheckpoint: boolean): void {
+    for (const [lane, outbox] of this.outboxes.entries())
+      this.send(lane, { batches: outbox.splice(0), watermark, isCheckpoint });
+  }
+}
+
+export class ExchangeReceiver {
+  /** The next round to deliver. */
+  round = 0;
+  private readonly inboxes: Parcel[][];
+  private readonly next: Operator;
+
+  constructor(laneCount: number, next: Operator) {
+    this.inboxes = Array.from({ length: laneCount }, () => []);
+    this.next = next;
+  }
+
+  accept(parcel: Parcel): void {
+    this.inboxes[parcel.from].push(parcel);
+  }
+
+  get isReady(): boolean {
+    return this.inboxes.every((inbox) => inbox.length > 0);
+  }
+
+  deliver(): void {
+    const parcels = this.inboxes.map((inbox) => inbox.shift() as Parcel);
+    for (const packed of parcels.flatMap(({ batches }) => batches).sort((a, b) => a.piece - b.piece))
+      this.next.push(unpack(packed));
+    this.next.advance(Math.min(...parcels.map(({ watermark }) => watermark)), parcels[0].isCheckpoint);
+    this.round++;
+  }
+}

@@ -1,0 +1,225 @@
+/**
+ * The coordinator of one run of a plan. It issues rounds, and hands what the lanes report to the sinks.
+ *
+ * Invariants:
+ * 1. A bounded number of rounds is in flight, and none is issued while a sink is full: that is the back-pressure.
+ * 2. Rounds complete in order. While a lane has more results to give, rounds carry no new input.
+ * 3. A checkpoint is a round of its own, issued when nothing is in flight or due. It does not depend on the lanes.
+ */
+
+import { totalmem } from "node:os";
+import { fail, TidemarkError } from "../data/errors.ts";
+import { LIMITS } from "../data/limits.ts";
+import { nodesOf, type Plan } from "../plan/nodes.ts";
+import { Dispatcher } from "./dispatcher.ts";
+import type { Incident, LaneConnectors, Offer, Sink, Source } from "./interfaces.ts";
+import { Lane } from "./lane.ts";
+import type { CoordinatorMessage, Counts, JobSpec, LaneMessage, Report, Round, SavedState } from "./messages.ts";
+import { OutputMerger } from "./output-merger.ts";
+import { layOut, MOST_ROUNDS_IN_FLIGHT, SharedState } from "./shared-state.ts";
+import type { Threads } from "./threads.ts";
+
+/** All that a job needs to go on from where it was, with any number of threads. */
+export interface Checkpoint {
+  /** The cursors and timelines. */
+  readonly numbers: Float64Array;
+  readonly endedParts: readonly boolean[];
+  readonly states: ReadonlyMap<number, SavedState>;
+}
+
+export interface Totals extends Counts {
+  rejected: number;
+  bytes: number;
+}
+
+export interface JobOptions {
+  readonly plan: Plan;
+  readonly sources: readonly Source[];
+  /** One for each of the plan's outputs. */
+  readonly sinks: readonly Sink[];
+  readonly threads: Threads;
+  /** This thread's connectors, and the plain data from which a worker makes its own. */
+  readonly connectors: { readonly own: LaneConnectors; readonly spec: unknown };
+  readonly isLive: boolean;
+  readonly batchBytes: number | undefined;
+  readonly memoryLimit: number | undefined;
+  readonly keepsLateRows: boolean;
+  readonly from: Checkpoint | undefined;
+  /** Hears of each round, and may hold the job back as a sink does. */
+  onRound(rejected: readonly Incident[], late: readonly Incident[], totals: Totals): Promise<unknown> | undefined;
+}
+
+const BATCH_BYTES = 512 * 1024;
+const MOST_HEAP_SHARE = 0.8;
+
+export class Job {
+  readonly totals: Totals = { read: 0, written: 0, late: 0, future: 0, rejected: 0, bytes: 0 };
+  private readonly options: JobOptions;
+  private readonly shared: SharedState;
+  private readonly dispatcher: Dispatcher;
+  private readonly lane: Lane;
+  private readonly mergers: readonly OutputMerger[];
+  private readonly inFlight: {
+    readonly round: Round;
+    readonly offers: readonly Offer[];
+    readonly reports: Report[];
+  }[] = [];
+  private roundCount = 0;
+  private lastWatermarks = "";
+  private needsRound = false;
+  private isSuspending = false;
+  private outcome: { readonly checkpoint?: Checkpoint } | undefined;
+  private failure: Error | undefined;
+  private wake = (): void => {};
+
+  constructor(options: JobOptions) {
+    const { plan, sources, threads, isLive, from } = options;
+    const { laneCount } = threads;
+    this.options = options;
+    this.shared = new SharedState(layOut(plan, sources, isLive ? LIMITS.partitionsPerFile : 0));
+    if (from !== undefined) this.shared.layout.numbers.set(from.numbers);
+    const batchBytes = options.batchBytes ?? BATCH_BYTES;
+    this.dispatcher = new Dispatcher(plan, sources, this.shared, from?.endedParts ?? [], {
+      batchBytes,
+      laneCount,
+      isLive,
+      wake: () => this.wake(),
+    });
+    this.mergers = options.sinks.map((sink) => new OutputMerger(sink));
+    const spec: JobSpec = {
+      plan,
+      laneCount,
+      shared: this.shared.layout,
+      partInputs: sources.map((source) => source.input),
+      keepsLateRows: options.keepsLateRows,
+      restored: from?.states,
+    };
+    const receive = (message: LaneMessage | CoordinatorMessage) => this.receive(message);
+    // Lane 0 runs here, so a small job starts no worker and a large one is under way while they load.
+    const links = { toLane: threads.send.bind(threads), toCoordinator: receive };
+    this.lane = new Lane({ ...spec, restored: structuredClone(spec.restored) }, 0, links, options.connectors.own);
+    threads.assign(spec, options.connectors.spec, receive);
+  }
+
+  /** Stops reading. `run` then gives a checkpoint, once all that is due has been written. */
+  suspend(): void {
+    this.isSuspending = true;
+    this.wake();
+  }
+
+  /** Resolves with nothing when every output is complete. */
+  async run(): Promise<Checkpoint | undefined> {
+    try {
+      while (this.outcome === undefined) {
+        const woken = new Promise<void>((resolve) => (this.wake = resolve));
+        if (this.failure !== undefined) throw this.failure;
+        if (this.inFlight[0]?.reports.length === this.options.threads.laneCount) await this.complete();
+        else if (!this.issue()) await woken;
+      }
+      return this.outcome.checkpoint;
+    } finally {
+      this.shared.abort();
+    }
+  }
+
+  private receive(message: LaneMessage | CoordinatorMessage): void {
+    if ("report" in message)
+      this.inFlight[message.report.round - this.inFlight[0].round.number].reports.push(message.report);
+    else if ("failure" in message)
+      this.failure ??= message.failure instanceof Error ? message.failure : new TidemarkError(message.failure);
+    else this.lane.receive(message);
+    this.wake();
+  }
+
+  /** Returns false if there is no round to issue for now. */
+  private issue(): boolean {
+    const { inFlight, dispatcher, needsRound, isSuspending } = this;
+    if (inFlight.length >= (needsRound ? 2 : MOST_ROUNDS_IN_FLIGHT)) return false;
+    const { pieces, offers } = needsRound || isSuspending ? { pieces: [], offers: [] } : dispatcher.take();
+    const watermarks = dispatcher.watermarks();
+    const described = [watermarks.endedInputs, watermarks.clockWatermarks].join(" ");
+    const hasWork = pieces.length > 0 || needsRound || described !== this.lastWatermarks;
+    const isCheckpoint = isSuspending && !hasWork && inFlight.length === 0;
+    if (!hasWork && !isCheckpoint) return false;
+    const round: Round = { number: this.roundCount++, pieces, ...watermarks, isCheckpoint };
+    this.lastWatermarks = described;
+    this.shared.resetClaims(round.number);
+    inFlight.push({ round, offers, reports: [] });
+    for (let lane = 1; lane < this.options.threads.laneCount; lane++) this.options.threads.send(lane, { round });
+    this.lane.receive({ round });
+    return true;
+  }
+
+  private async complete(): Promise<void> {
+    const { totals, options } = this;
+    const [{ round, offers, reports }] = this.inFlight.splice(0, 1);
+    for (const offer of offers) {
+      offer.release?.();
+      totals.bytes += offer.bytes;
+    }
+    for (const report of reports) {
+      this.dispatcher.hear(report);
+      for (const chunk of report.chunks) this.mergers[chunk.output].add(chunk);
+      for (const name of ["read", "written", "late", "future"] as const) totals[name] += report.counts[name];
+    }
+    this.needsRound = reports.some((report) => report.needsRound);
+    const watermarks = options.plan.outputs.map((_, i) =>
+      Math.min(...reports.map((report) => report.outputWatermarks[i])),
+    );
+    options.plan.outputs.forEach(({ order }, i) => {
+      // A lane that is behind has its watermark just short of the window that it is at.
+      this.mergers[i].release(this.needsRound && order ? watermarks[i] + 1 : Infinity);
+    });
+    const rejected = this.rejectedIn(reports);
+    totals.rejected += rejected.length;
+    const listening = options.onRound(rejected, inOrder(reports.flatMap((report) => report.late)), totals);
+    if (watermarks.every((watermark) => watermark === Infinity)) this.outcome = {};
+    else if (round.isCheckpoint) this.outcome = { checkpoint: this.checkpoint(reports) };
+    else this.checkMemory(reports);
+    await Promise.all([listening, ...options.sinks.map((sink) => sink.drained())]);
+  }
+
+  /** A row that several queries reject is one row. Rows past a met LIMIT were read only by chance. */
+  private rejectedIn(reports: readonly Report[]): Incident[] {
+    const all = inOrder(reports.flatMap((report) => report.rejected));
+    if (all.length === 0) return all;
+    const isOneScan = nodesOf(this.options.plan).filter((node) => node.kind === "scan").length === 1;
+    const last = isOneScan ? Math.min(...reports.map((report) => report.satisfiedAt)) : Infinity;
+    const isRepeat = (a: Incident, b: Incident | undefined) =>
+      a.part !== undefined && a.position === b?.position && a.line === b.line && a.text === b.text;
+    return all.filter((incident, i) => incident.position <= last && !isRepeat(incident, all[i - 1]));
+  }
+
+  private checkpoint(reports: readonly Report[]): Checkpoint {
+    const states = new Map<number, SavedState>();
+    for (const [node, { progress, shards }] of reports.flatMap((report) => [...report.saved])) {
+      const others = states.get(node);
+      states.set(node, {
+        progress: Math.max(progress, others?.progress ?? -Infinity),
+        shards: new Map([...(others?.shards ?? []), ...shards]),
+      });
+    }
+    return { numbers: new Float64Array(this.shared.layout.numbers), endedParts: this.dispatcher.endedParts, states };
+  }
+
+  private checkMemory(reports: readonly Report[]): void {
+    const limit = this.options.memoryLimit ?? 0.7 * Math.min(totalmem(), process.constrainedMemory() || Infinity);
+    const isHeapFull = reports.some((report) => report.heapShare > MOST_HEAP_SHARE);
+    if (process.memoryUsage.rss() <= limit && !isHeapFull) return;
+    const reached = isHeapFull ? "the limit of Node's heap" : `its memory limit of ${Math.round(limit / 2 ** 20)} MB`;
+    const raise = isHeapFull ? "NODE_OPTIONS=--max-old-space-size=MB" : "--set memory_limit=SIZE";
+    const advice =
+      this.shared.layout.slots.length === 0
+        ? "declare a delay (--set delay=1m), so that windows close and free their state"
+        : "shorten the delay or the windows";
+    fail(
+      "memory_limit",
+      `the query reached ${reached}`,
+      undefined,
+      `${advice}; put a LIMIT on an ORDER BY; or raise it with ${raise}`,
+    );
+  }
+}
+
+const inOrder = (incidents: Incident[]): Incident[] =>
+  incidents.sort((a, b) => a.position - b.position || (a.line ?? 0) - (b.line ?? 0));

@@ -1,0 +1,220 @@
+/**
+ * One thread's share of a job. It runs every stage: it reads the pieces that it claims, and owns some shards.
+ *
+ * Invariants:
+ * 1. Each source and each exchange goes through the rounds in order, but the sources may be some rounds ahead.
+ * 2. A round is reported once its pieces are all claimed and every exchange has delivered it.
+ * 3. Work is done one short step at a time, so that messages are seen between steps.
+ */
+
+import { getHeapStatistics } from "node:v8";
+import type { Batch } from "../data/batch.ts";
+import { cellValue } from "../data/cells.ts";
+import { jsonText } from "../data/convert.ts";
+import { TidemarkError } from "../data/errors.ts";
+import type { Turns } from "../operators/clock.ts";
+import type { Host } from "../operators/operator.ts";
+import type { Ref } from "../plan/expr.ts";
+import type { Incident, LaneConnectors, Piece, ReadResult } from "./interfaces.ts";
+import type { CoordinatorMessage, JobSpec, LaneMessage, Report, Round } from "./messages.ts";
+import { OutputOperator } from "./output-operator.ts";
+import { Pipeline } from "./pipeline.ts";
+import { clocksOf, SharedState } from "./shared-state.ts";
+
+export interface Links {
+  toLane(lane: number, message: LaneMessage, transfer: ArrayBuffer[]): void;
+  toCoordinator(message: CoordinatorMessage, transfer: ArrayBuffer[]): void;
+}
+
+const LATE_EXAMPLES = 3;
+const ONE_ROW: Batch = { length: 1, columns: [], piece: 0, origins: undefined, deltas: undefined };
+
+export class Lane {
+  private readonly spec: JobSpec;
+  private readonly index: number;
+  private readonly links: Links;
+  private readonly connectors: LaneConnectors;
+  private readonly shared: SharedState;
+  private readonly outputs: readonly OutputOperator[];
+  private readonly pipeline: Pipeline;
+  private readonly rounds: Round[] = [];
+  /** The rounds under way, with how many of the sources and exchanges have yet to finish each. */
+  private readonly open = new Map<number, { readonly report: Report; unfinished: number }>();
+  /** The report of the round that the current step belongs to. */
+  private report = emptyReport(0);
+  private reading: { readonly piece: Piece; readonly result: ReadResult } | undefined;
+  private isScheduled = false;
+
+  constructor(spec: JobSpec, index: number, links: Links, connectors: LaneConnectors) {
+    this.spec = spec;
+    this.index = index;
+    this.links = links;
+    this.connectors = connectors;
+    this.shared = new SharedState(spec.shared);
+    const host = this.host();
+    const clocks = clocksOf(spec.plan);
+    this.outputs = spec.plan.outputs.map(
+      (output, i) => new OutputOperator(i, output, connectors.encoderFor(i), host, () => this.report),
+    );
+    this.pipeline = new Pipeline(
+      spec,
+      {
+        lane: index,
+        host,
+        turnsFor: (clock) => this.turnsFor(clocks.indexOf(clock)),
+        send: (lane, parcel) =>
+          lane === index
+            ? this.receive({ parcel })
+            : links.toLane(
+                lane,
+                { parcel },
+                parcel.batches.map(({ buffer }) => buffer),
+              ),
+        save: (node, state) => this.report.saved.set(node, state),
+      },
+      this.outputs,
+    );
+  }
+
+  receive(message: LaneMessage): void {
+    if ("round" in message) this.rounds.push(message.round);
+    else this.pipeline.receivers.get(message.parcel.exchange)?.accept(message.parcel);
+    this.schedule();
+  }
+
+  private schedule(): void {
+    if (this.isScheduled) return;
+    this.isScheduled = true;
+    setImmediate(() => {
+      this.isScheduled = false;
+      try {
+        if (!this.shared.isAborted && this.step()) this.schedule();
+      } catch (error) {
+        // A thread that was only waiting for the one that failed has nothing to add.
+        if (!this.shared.isAborted) this.links.toCoordinator({ failure: portable(error) }, []);
+        this.shared.abort();
+      }
+    });
+  }
+
+  /** Later stages go first, as that frees memory. Returns false if there is nothing to do. */
+  private step(): boolean {
+    const receiver = [...this.pipeline.receivers.values()].find(({ isReady }) => isReady);
+    const [round] = this.rounds;
+    if (receiver === undefined && round === undefined) return false;
+    const number = receiver?.round ?? round.number;
+    const open = this.open.get(number) ?? { report: emptyReport(number), unfinished: 1 + this.pipeline.receivers.size };
+    this.open.set(number, open);
+    this.report = open.report;
+
+    const piece = receiver ? undefined : round.pieces[this.shared.claim(number)];
+    if (piece !== undefined) this.read(piece);
+    else {
+      if (receiver) receiver.deliver();
+      else this.endRound(round);
+      open.unfinished--;
+    }
+    for (const output of this.outputs) output.flush();
+    if (open.unfinished === 0) {
+      const { report } = open;
+      const heap = getHeapStatistics();
+      report.heapShare = heap.used_heap_size / heap.heap_size_limit;
+      this.open.delete(number);
+      this.links.toCoordinator(
+        { report },
+        report.chunks.map(({ bytes }) => bytes.buffer),
+      );
+    }
+    return true;
+  }
+
+  private read(piece: Piece): void {
+    const { part, ticket } = piece;
+    const result = this.connectors.reader.read(piece, (update) => this.shared.inCursorTurn(part, ticket, update));
+    for (const fault of result.faults) this.report.rejected.push({ part, ...fault });
+    this.report.counts.read += result.batch.length + result.faults.length;
+    this.reading = { piece, result };
+    for (const operator of this.pipeline.scans[this.spec.partInputs[part]]) operator.push(result.batch);
+    this.reading = undefined;
+  }
+
+  private endRound({ number, endedInputs, isCheckpoint }: Round): void {
+    const { scans, constants } = this.pipeline;
+    for (const operator of constants) {
+      if (number === 0 && this.index === 0 && this.spec.restored === undefined) operator.push(ONE_ROW);
+      operator.advance(Infinity, isCheckpoint);
+    }
+    scans.forEach((operators, input) => {
+      for (const operator of operators) operator.advance(endedInputs[input] ? Infinity : -Infinity, isCheckpoint);
+    });
+    this.rounds.shift();
+  }
+
+  private turnsFor(clock: number): Turns {
+    const slotsOfPart = new Map<number, number[]>();
+    this.spec.shared.slots.forEach(({ clock: owner, part }, slot) => {
+      if (owner === clock) slotsOfPart.set(part, [...(slotsOfPart.get(part) ?? []), slot]);
+    });
+    let passes = 0;
+    return {
+      take: (judge) => {
+        const { part, ticket } = this.reading?.piece as Piece;
+        const slots = slotsOfPart.get(part) as number[];
+        const slot = slots[passes];
+        passes = (passes + 1) % slots.length;
+        this.shared.inSlotTurn(slot, ticket, (timelines) => {
+          judge(timelines);
+          this.report.marks.push({ slot, watermark: timelines.least() });
+        });
+      },
+      watermark: () => this.rounds[0].clockWatermarks[clock],
+    };
+  }
+
+  private host(): Host {
+    return {
+      reject: (batch, row, reason, columns) =>
+        this.report.rejected.push({ ...this.placeOf(batch, row, columns), reason }),
+      late: (batch, row, lateness, columns) => {
+        const { counts, late } = this.report;
+        if (counts.late++ < LATE_EXAMPLES || this.spec.keepsLateRows)
+          late.push({ ...this.placeOf(batch, row, columns), ...lateness });
+      },
+      future: (count) => (this.report.counts.future += count),
+      needRound: () => (this.report.needsRound = true),
+      satisfiedAt: (position) => (this.report.satisfiedAt = position),
+      now: Date.now,
+    };
+  }
+
+  private placeOf(batch: Batch, row: number, columns: readonly Ref[]): Omit<Incident, "reason"> {
+    if (this.reading && batch.origins)
+      return { part: this.reading.piece.part, ...this.reading.result.placeOf(batch.origins[row]) };
+    const text = jsonText(new Map(columns.map(({ label }, i) => [label, cellValue(batch.columns[i], row)])));
+    return { part: undefined, line: undefined, position: -1, text };
+  }
+}
+
+function emptyReport(round: number): Report {
+  const counts = { read: 0, written: 0, late: 0, future: 0 };
+  return {
+    round,
+    counts,
+    chunks: [],
+    rejected: [],
+    late: [],
+    marks: [],
+    outputWatermarks: [],
+    saved: new Map(),
+    needsRound: false,
+    satisfiedAt: Infinity,
+    heapShare: 0,
+  };
+}
+
+/** A class does not survive the way between threads. */
+function portable(error: unknown) {
+  if (error instanceof TidemarkError)
+    return { code: error.code, message: error.message, span: error.span, hint: error.hint };
+  return error instanceof Error ? error : new Error(JSON.stringify(error));
+}

@@ -1,0 +1,79 @@
+/** What the threads of a job send each other. */
+
+import type { ErrorDetails } from "../data/errors.ts";
+import type { PackedBatch } from "../data/packing.ts";
+import type { Plan } from "../plan/nodes.ts";
+import type { Incident, Piece } from "./interfaces.ts";
+import type { SharedLayout } from "./shared-state.ts";
+
+/** The state of one operator, filed by the shard of the exchange before it. */
+export interface SavedState {
+  progress: number;
+  readonly shards: Map<number, PackedBatch[]>;
+}
+
+export interface JobSpec {
+  readonly plan: Plan;
+  readonly laneCount: number;
+  readonly shared: SharedLayout;
+  /** Each part's input. */
+  readonly partInputs: readonly number[];
+  /** Whether every late row is wanted, and not only their number and the first few. */
+  readonly keepsLateRows: boolean;
+  /** By the index of the operator's node. */
+  readonly restored: ReadonlyMap<number, SavedState> | undefined;
+}
+
+/** From the coordinator to every lane. The watermarks hold once the round's pieces are read. */
+export interface Round {
+  readonly number: number;
+  readonly pieces: readonly Piece[];
+  readonly endedInputs: readonly boolean[];
+  readonly clockWatermarks: readonly number[];
+  readonly isCheckpoint: boolean;
+}
+
+/** From one lane to another: all that it has for an exchange in a round. */
+export interface Parcel {
+  readonly exchange: number;
+  readonly from: number;
+  readonly batches: readonly PackedBatch[];
+  readonly watermark: number;
+  readonly isCheckpoint: boolean;
+}
+
+/** Encoded rows of one shard of an output. `runs` has pairs of a rank in the output's order and an end in `bytes`. */
+export interface Chunk {
+  readonly output: number;
+  readonly shard: number;
+  readonly bytes: Uint8Array<ArrayBuffer>;
+  readonly runs: readonly number[];
+}
+
+export interface Counts {
+  read: number;
+  written: number;
+  late: number;
+  future: number;
+}
+
+/** From a lane to the coordinator, when all its operators have finished a round. */
+export interface Report {
+  readonly round: number;
+  readonly counts: Counts;
+  readonly chunks: Chunk[];
+  readonly rejected: Incident[];
+  readonly late: Incident[];
+  /** The least watermark of a part's timelines in one slot, after a piece. */
+  readonly marks: { readonly slot: number; readonly watermark: number }[];
+  readonly outputWatermarks: number[];
+  readonly saved: Map<number, SavedState>;
+  needsRound: boolean;
+  satisfiedAt: number;
+  /** The share of its limit that the lane's JavaScript heap has reached. */
+  heapShare: number;
+}
+
+export type LaneMessage = { readonly round: Round } | { readonly parcel: Parcel };
+
+export type CoordinatorMessage = { readonly report: Report } | { readonly failure: ErrorDetails | Error };

@@ -1,0 +1,70 @@
+import { allRows, type Batch } from "../data/batch.ts";
+import { RowFault } from "../data/errors.ts";
+import { Heap } from "../data/heap.ts";
+import type { Encoder } from "../formats/encoder.ts";
+import type { Host, Operator } from "../operators/operator.ts";
+import { Router } from "../operators/router.ts";
+import { indexOf, type Output } from "../plan/nodes.ts";
+import type { Report } from "./messages.ts";
+
+/** Encodes the rows of one output on the lane that made them. */
+export class OutputOperator implements Operator {
+  private readonly index: number;
+  private readonly output: Output;
+  private readonly encoder: Encoder;
+  private readonly host: Host;
+  private readonly report: () => Report;
+  private readonly router: Router | undefined;
+  private readonly shards = new Map<number, { readonly out: Heap; runs: number[] }>();
+
+  constructor(index: number, output: Output, encoder: Encoder, host: Host, report: () => Report) {
+    this.index = index;
+    this.output = output;
+    this.encoder = encoder;
+    this.host = host;
+    this.report = report;
+    this.router = output.routing && new Router(output.routing, output.input.columns);
+  }
+
+  push(batch: Batch): void {
+    if (this.router === undefined) this.encode(0, batch, allRows(batch.length).subarray(0, batch.length));
+    else this.router.split(batch, this.output.routing?.shards ?? 1, (shard, rows) => this.encode(shard, batch, rows));
+  }
+
+  private encode(shard: number, batch: Batch, rows: Int32Array): void {
+    const { input, order } = this.output;
+    const own = this.shards.get(shard) ?? { out: new Heap(), runs: [] };
+    this.shards.set(shard, own);
+    const { out, runs } = own;
+    const ranks = order && batch.columns[indexOf(input.columns, order)].numbers;
+    let written = rows.length;
+    for (let i = 0; i < rows.length; i++) {
+      const row = rows[i];
+      const start = out.used;
+      try {
+        this.encoder.write(out, batch, row);
+      } catch (error) {
+        if (!(error instanceof RowFault)) throw error;
+        out.used = start;
+        written--;
+        this.host.reject(batch, row, error.reason, input.columns);
+      }
+      if (i + 1 === rows.length || (ranks !== undefined && ranks[rows[i + 1]] !== ranks[row]))
+        runs.push(ranks ? ranks[row] : batch.piece, out.used);
+    }
+    this.report().counts.written += written;
+  }
+
+  /** Moves what has been encoded into the current round's report. */
+  flush(): void {
+    for (const [shard, own] of this.shards) {
+      if (own.out.used > 0)
+        this.report().chunks.push({ output: this.index, shard, bytes: own.out.take(), runs: own.runs });
+      own.runs = [];
+    }
+  }
+
+  advance(watermark: number): void {
+    this.report().outputWatermarks[this.index] = watermark;
+  }
+}

@@ -1,0 +1,86 @@
+import { fail, type Span } from "../data/errors.ts";
+import { suggestion } from "../data/suggest.ts";
+import { ANY, BOOL, DATE, type DataType, EVENT_TIME, FLOAT, STRING, TIME } from "../data/types.ts";
+import { findZone } from "../data/zone.ts";
+import type { Dialect } from "./ast.ts";
+import type { Cursor } from "./cursor.ts";
+
+const integer = (bits: number, signed: boolean): DataType => ({ kind: "int", bits, signed });
+const FLOAT32: DataType = { kind: "float", bits: 32 };
+const ARRAY: DataType = { kind: "nested", shape: "array" };
+const RECORD: DataType = { kind: "nested", shape: "record" };
+
+const NAMED: readonly (readonly [names: string, type: DataType])[] = [
+  ["int8 tinyint", integer(8, true)],
+  ["int16 smallint", integer(16, true)],
+  ["int32 int integer", integer(32, true)],
+  ["int64 bigint long", integer(64, true)],
+  ["uint8", integer(8, false)],
+  ["uint16", integer(16, false)],
+  ["uint32 uint", integer(32, false)],
+  ["uint64", integer(64, false)],
+  ["float32 float real", FLOAT32],
+  ["float64 double", FLOAT],
+  ["bool boolean bit", BOOL],
+  ["string text varchar nvarchar char fixed_string uuid ipv4 ipv6", STRING],
+  ["date date32", DATE],
+  ["datetime datetime32", { kind: "time", precision: 0 }],
+  ["datetime64", EVENT_TIME],
+  ["timestamp", TIME],
+  ["array", ARRAY],
+  ["record map", RECORD],
+  ["json any", ANY],
+];
+const TYPES = new Map(NAMED.flatMap(([names, type]) => names.split(" ").map((name) => [name, type] as const)));
+
+/** ASA's `float` and `datetime` are wider than Timeplus's. */
+export function typeNamed(name: string, dialect: Dialect): DataType | undefined {
+  if (dialect === "asa" && (name === "float" || name === "datetime")) return name === "float" ? FLOAT : TIME;
+  return TYPES.get(name);
+}
+
+export function checkedZone(name: string, span?: Span): string {
+  if (findZone(name) === undefined)
+    fail("unknown_zone", `there is no time zone "${name}"`, span, "use an IANA name, such as Europe/Paris");
+  return name;
+}
+
+export function checkedPrecision(digits: number, span: Span): number {
+  if (!(Number.isInteger(digits) && digits >= 0 && digits <= 6)) {
+    fail("precision", "a time has 0 to 6 fraction digits", span, "use 6 for microseconds");
+  }
+  return digits;
+}
+
+export function parseType(cursor: Cursor): DataType {
+  const { text, span } = cursor.name("a type");
+  const name = text.toLowerCase();
+  if (name === "nullable" || name === "low_cardinality") return cursor.parenthesized(() => parseType(cursor));
+  if (/^u?int(128|256)$/.test(name)) fail("precision", `${text} is wider than 64 bits`, span, "use int64 or uint64");
+  if (/^(decimal|numeric|enum|tuple)\d*$/.test(name)) {
+    fail("unsupported", `the type ${text} is not supported yet`, span, "use float64, string or record");
+  }
+  const type = typeNamed(name, cursor.dialect);
+  if (type === undefined)
+    fail("unknown_type", `there is no type "${text}"`, span, suggestion(name, [...TYPES.keys()], "types"));
+  if (name === "double") cursor.accept("precision");
+  if (!cursor.at("(")) return type;
+  return cursor.parenthesized(() => {
+    if (type.kind === "time") return withTimeArguments(cursor, type);
+    if (type.kind === "nested") cursor.list(() => parseType(cursor));
+    else if (!cursor.accept("max")) cursor.wholeNumber("a length");
+    return type;
+  });
+}
+
+function withTimeArguments(cursor: Cursor, type: DataType): DataType {
+  let { precision } = type;
+  if (cursor.peek().kind === "number") {
+    const token = cursor.next();
+    precision = checkedPrecision(Number(token.text), token);
+    if (!cursor.accept(",")) return { ...type, precision };
+  }
+  if (cursor.peek().kind !== "string") cursor.unexpected("a time zone in quotes");
+  const zone = cursor.next();
+  return { ...type, precision, zone: checkedZone(zone.text, zone) };
+}
