@@ -12,8 +12,8 @@ coordinator.once("message", ({ spec, lane: index, connectors, peers }: Assignmen
     spec,
     index,
     {
-      toLane: (other, message, transfer) => (peers[other] ?? coordinator).postMessage(message, transfer),
-      toCoordinator: (message, transfer) => coordinator.postMessage(message, transfer),
+      toLane: (other, message) => (peers[other] ?? coordinator).postMessage(message),
+      toCoordinator: (message) => coordinator.postMessage(message),
     },
     fileConnectors(spec.plan, connectors as FileConnectorSpec),
   );

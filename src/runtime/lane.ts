@@ -21,9 +21,13 @@ import { OutputOperator } from "./output-operator.ts";
 import { Pipeline } from "./pipeline.ts";
 import { clocksOf, SharedState } from "./shared-state.ts";
 
+/**
+ * Messages are copied, never transferred. The first buffer that a thread gives away makes V8 recompile
+ * all its optimized code, with a check at every access to a typed array, which costs far more than the copies.
+ */
 export interface Links {
-  toLane(lane: number, message: LaneMessage, transfer: ArrayBuffer[]): void;
-  toCoordinator(message: CoordinatorMessage, transfer: ArrayBuffer[]): void;
+  toLane(lane: number, message: LaneMessage): void;
+  toCoordinator(message: CoordinatorMessage): void;
 }
 
 const LATE_EXAMPLES = 3;
@@ -65,11 +69,7 @@ export class Lane {
         send: (lane, parcel) =>
           lane === index
             ? this.receive({ parcel })
-            : links.toLane(
-                lane,
-                { parcel },
-                parcel.batches.map(({ buffer }) => buffer),
-              ),
+            : links.toLane(lane, { parcel }),
         save: (node, state) => this.report.saved.set(node, state),
       },
       this.outputs,
@@ -91,7 +91,7 @@ export class Lane {
         if (!this.shared.isAborted && this.step()) this.schedule();
       } catch (error) {
         // A thread that was only waiting for the one that failed has nothing to add.
-        if (!this.shared.isAborted) this.links.toCoordinator({ failure: portable(error) }, []);
+        if (!this.shared.isAborted) this.links.toCoordinator({ failure: portable(error) });
         this.shared.abort();
       }
     });
@@ -120,10 +120,7 @@ export class Lane {
       const heap = getHeapStatistics();
       report.heapShare = heap.used_heap_size / heap.heap_size_limit;
       this.open.delete(number);
-      this.links.toCoordinator(
-        { report },
-        report.chunks.map(({ bytes }) => bytes.buffer),
-      );
+      this.links.toCoordinator({ report });
     }
     return true;
   }

@@ -45,8 +45,8 @@ export class Threads {
     }
   }
 
-  send(lane: number, message: LaneMessage, transfer: ArrayBuffer[] = []): void {
-    this.workers[lane - 1].postMessage(message, transfer);
+  send(lane: number, message: LaneMessage): void {
+    this.workers[lane - 1].postMessage(message);
   }
 
   async stop(): Promise<void> {
