@@ -1,8 +1,10 @@
 import { TidemarkError } from "../data/errors.ts";
+import { planOnFiles } from "../database/file-plan.ts";
 import { Threads } from "../runtime/threads.ts";
 import { requestOf, sqlOf, threadCountOf } from "./arguments.ts";
 import { FAILED, type Flags, SUCCEEDED, WRONG_USAGE } from "./flags.ts";
 import { renderError } from "./messages.ts";
+import { explain, run } from "./run.ts";
 
 /** Returns the exit status. */
 export async function runCommand(name: "run" | "explain", file: string | undefined, flags: Flags): Promise<number> {
@@ -13,12 +15,8 @@ export async function runCommand(name: "run" | "explain", file: string | undefin
     sql = sqlOf(file, flags);
     const request = await requestOf(sql, flags);
     const known = threadCountOf(flags, request);
-    // The workers load while this thread loads the planner and samples the inputs.
+    // The workers load while this thread samples the inputs and plans.
     const early = name === "run" && known !== undefined ? new Threads(known) : undefined;
-    const [{ planOnFiles }, { explain, run }] = await Promise.all([
-      import("../database/file-plan.ts"),
-      import("./run.ts"),
-    ]);
     const planned = await planOnFiles(request);
     const isShort = planned.inputs.every(({ parts }) =>
       parts.every((part) => part.origin.file !== undefined || part.isShort),

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { readFileSync } from "node:fs";
 import { Command, CommanderError, Option } from "commander";
+import { runCommand } from "./command.ts";
 import { FAILED, type Flags, SUCCEEDED, WRONG_USAGE } from "./flags.ts";
 
 const EXAMPLES = `
@@ -55,7 +56,6 @@ function addCommand(name: "run" | "explain", summary: string): void {
     .option("--timezone <zone>", "of times without an offset, and of calendar windows")
     .addHelpText("after", EXAMPLES)
     .action(async (file: string | undefined, flags: Flags) => {
-      const { runCommand } = await import("./command.ts");
       process.exitCode = await runCommand(name, file, flags);
     });
 }
@@ -63,11 +63,11 @@ function addCommand(name: "run" | "explain", summary: string): void {
 addCommand("run", "run SQL on files and pipes");
 addCommand("explain", "show the stages, keys, shard counts and state of a run, without running it");
 
-try {
-  await program.parseAsync();
-} catch (error) {
-  if (!(error instanceof CommanderError)) console.error(error);
-  process.exitCode = !(error instanceof CommanderError) ? FAILED : error.exitCode === 0 ? SUCCEEDED : WRONG_USAGE;
-}
-// An input that is still open, or a worker that is still loading, must not keep the process.
-process.stderr.write("", () => process.stdout.write("", () => process.exit()));
+program
+  .parseAsync()
+  .catch((error) => {
+    if (!(error instanceof CommanderError)) console.error(error);
+    process.exitCode = !(error instanceof CommanderError) ? FAILED : error.exitCode === 0 ? SUCCEEDED : WRONG_USAGE;
+  })
+  // An input that is still open, or a worker that is still loading, must not keep the process.
+  .then(() => process.stderr.write("", () => process.stdout.write("", () => process.exit())));

@@ -7,9 +7,11 @@ import type { LocatedIncident } from "../database/incident-log.ts";
 import { explainPlan } from "../plan/explain.ts";
 import type { Totals } from "../runtime/job.ts";
 import type { Threads } from "../runtime/threads.ts";
+import { tuneCompiler } from "./compiler-tuning.ts";
 import { type Flags, REJECTED_ROWS, SUCCEEDED } from "./flags.ts";
 import { counted, printable } from "./messages.ts";
 import { Progress } from "./progress.ts";
+import { TableSink } from "./table.ts";
 
 const INCIDENTS_SHOWN = { rejected: 5, late: 3 };
 
@@ -31,7 +33,6 @@ export async function run(planned: FilePlan, threads: Threads, flags: Flags): Pr
   for (const warning of planned.warnings) say(`note: ${warning}`);
   const printsRows = plan.outputs.some(({ name }) => destination(name).path === undefined);
   const isTable = printsRows && (flags.format === "table" || (flags.format === undefined && process.stdout.isTTY));
-  const table = isTable ? await import("./table.ts") : undefined;
   const showsProgress =
     process.stderr.isTTY && !flags.quiet && !isLive && (isTable || !printsRows || !process.stdout.isTTY);
   const progress = showsProgress ? new Progress(totalBytes(planned)) : undefined;
@@ -51,8 +52,8 @@ export async function run(planned: FilePlan, threads: Threads, flags: Flags): Pr
     rejectedPath: flags.rejected,
     latePath: flags.late,
     standardOutput: (options) =>
-      table
-        ? new table.TableSink(isLive, () => progress?.stop())
+      isTable
+        ? new TableSink(isLive, () => progress?.stop())
         : new StreamSink(() => ({ stream: process.stdout }), options),
     onRound: (rejected, late, totals) => {
       show("rejected", rejected);
@@ -74,6 +75,7 @@ export async function run(planned: FilePlan, threads: Threads, flags: Flags): Pr
     });
   }
 
+  tuneCompiler();
   const { totals, checkpoint } = await fileRun.run().finally(() => progress?.stop());
   for (const message of held) say(message);
   if (checkpoint !== undefined && checkpoint.states.size > 0)

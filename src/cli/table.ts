@@ -1,4 +1,4 @@
-import stringWidth from "string-width";
+import { createRequire } from "node:module";
 import { StreamSink } from "../connectors/files/file-sinks.ts";
 import { parseJson } from "../data/cells.ts";
 import { jsonText } from "../data/convert.ts";
@@ -14,7 +14,11 @@ interface TableColumn {
   readonly isNumeric: boolean;
 }
 
-const widthOf = (text: string): number => (/^[ -~]*$/.test(text) ? text.length : stringWidth(text));
+const load = createRequire(import.meta.url);
+
+/** The library is slow to load, and most tables are ASCII. */
+const widthOf = (text: string): number =>
+  /^[ -~]*$/.test(text) ? text.length : (load("string-width") as typeof import("string-width")).default(text);
 
 const cellText = (value: Value | undefined): string =>
   value === undefined ? "" : value === null ? "NULL" : printable(typeof value === "string" ? value : jsonText(value));

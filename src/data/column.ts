@@ -39,7 +39,7 @@ export class Column {
 
   reserve(rows: number): void {
     if (rows <= this.tags.length) return;
-    const capacity = Math.max(rows, Math.ceil(this.tags.length * 1.5));
+    const capacity = Math.ceil(Math.max(rows * 1.2, this.tags.length * 1.5));
     this.tags = resized(this.tags, capacity);
     this.numbers = resized(this.numbers, capacity);
     this.spans = resized(this.spans, capacity * 2);

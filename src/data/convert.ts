@@ -4,9 +4,9 @@ import { DAY, EARLIEST, floorTo, LATEST } from "./calendar.ts";
 import { cellValue, parseJson } from "./cells.ts";
 import type { Column } from "./column.ts";
 import { rejectRow } from "./errors.ts";
-import { isoDate, isoTime, readIsoTime, wallText } from "./iso-time.ts";
+import { isoDate, isoTime, wallText } from "./iso-time.ts";
 import { parseNumber } from "./number-text.ts";
-import { INT_TAG, TEXT_TAG, TIME_TAG } from "./tags.ts";
+import { INT_TAG } from "./tags.ts";
 import { isAmbiguous, readSpelling, type TimeStyle, timeOfNumber, timeOfText } from "./time-spelling.ts";
 import { isInstant, isNested, isNumber, type Numeric, type Value } from "./value.ts";
 import { type Zone, zoneNamed } from "./zone.ts";
@@ -102,11 +102,7 @@ export class TimeReader {
   }
 
   cellTime(column: Column, row: number, subject: string): number {
-    const tag = column.tags[row];
-    if (tag === TIME_TAG) return column.numbers[row];
-    let ms = NaN;
-    if (tag === TEXT_TAG) ms = readIsoTime(column.heap, column.spans[2 * row], column.spans[2 * row + 1], this.zone);
-    else if (tag === INT_TAG) ms = timeOfNumber(column.numbers[row], this.style, this.zone);
+    const ms = column.tags[row] === INT_TAG ? timeOfNumber(column.numbers[row], this.style, this.zone) : NaN;
     return Number.isNaN(ms) ? this.time(cellValue(column, row), subject) : ms;
   }
 

@@ -60,7 +60,7 @@ export class Heap {
     const { bytes, used } = this;
     // For short ASCII, a loop beats the call into Node.
     let i = 0;
-    if (length <= 64) for (let code = 0; i < length && (code = text.charCodeAt(i)) < 128; i++) bytes[used + i] = code;
+    if (length <= 64) for (; i < length && text.charCodeAt(i) < 128; i++) bytes[used + i] = text.charCodeAt(i);
     this.used = used + (i === length ? length : bytes.write(text, used));
   }
 

@@ -10,24 +10,49 @@ const [PLUS, DASH, POINT, ZERO, COLON, T, Z] = [43, 45, 46, 48, 58, 84, 90];
 const lastRead = { year: 0, month: 0, day: 0, midnight: NaN };
 
 /** The value of two digits, or a large negative number. */
-function twoDigits(bytes: Uint8Array, at: number): number {
-  const tens = bytes[at] - ZERO;
-  const ones = bytes[at + 1] - ZERO;
+function twoDigits(view: DataView, at: number): number {
+  const tens = view.getUint8(at) - ZERO;
+  const ones = view.getUint8(at + 1) - ZERO;
   return tens >>> 0 < 10 && ones >>> 0 < 10 ? tens * 10 + ones : -100_000;
 }
 
-function readDay({ bytes, view }: Heap, start: number): void {
-  const year = twoDigits(bytes, start) * 100 + twoDigits(bytes, start + 2);
-  const isDate = year >= 0 && bytes[start + 4] === DASH && bytes[start + 7] === DASH;
-  lastRead.midnight = isDate ? midnightOf(year, twoDigits(bytes, start + 5), twoDigits(bytes, start + 8)) : NaN;
+function readDay(view: DataView, start: number): void {
+  const year = twoDigits(view, start) * 100 + twoDigits(view, start + 2);
+  const isDate = year >= 0 && view.getUint8(start + 4) === DASH && view.getUint8(start + 7) === DASH;
+  lastRead.midnight = isDate ? midnightOf(year, twoDigits(view, start + 5), twoDigits(view, start + 8)) : NaN;
   lastRead.year = view.getInt32(start, true);
   lastRead.month = view.getInt32(start + 4, true);
   lastRead.day = view.getUint16(start + 8, true);
 }
 
+/** The first 16 bytes of the last time read, as two doubles, and the start of its minute on the wall clock. */
+const lastMinute = Float64Array.of(NaN, NaN, NaN);
+
 /** Reads `YYYY-MM-DD[(T| )hh:mm:ss[.f…][Z|±hh:mm]]`; NaN for anything else. Digits past microseconds are cut. */
-export function readIsoTime(heap: Heap, start: number, end: number, zone: Zone): number {
-  const { bytes, view } = heap;
+export function readIsoTime(view: DataView, start: number, end: number, zone: Zone): number {
+  // The usual case, `:ss.fffZ` in the same minute as the last time, is kept small enough to be inlined.
+  if (
+    end - start === 24 &&
+    view.getFloat64(start, true) === lastMinute[0] &&
+    view.getFloat64(start + 8, true) === lastMinute[1]
+  ) {
+    const seconds = view.getInt32(start + 16, true) ^ 0x2e30303a;
+    const millis = view.getInt32(start + 20, true) ^ 0x5a303030;
+    if ((((seconds + 0x7f767a7f) | seconds | (millis + 0x7f767676) | millis) & 0x80808080) === 0) {
+      const ofMinute =
+        ((seconds >> 8) & 15) * 10_000 +
+        (seconds >> 16) * 1000 +
+        (millis & 15) * 100 +
+        ((millis >> 8) & 15) * 10 +
+        (millis >> 16);
+      return lastMinute[2] + ofMinute;
+    }
+  }
+  // The plus tells V8 that both paths give a number, so that it allocates for neither.
+  return +readAnyIsoTime(view, start, end, zone);
+}
+
+function readAnyIsoTime(view: DataView, start: number, end: number, zone: Zone): number {
   const length = end - start;
   if (length < 19 && length !== 10) return NaN;
   if (
@@ -35,7 +60,7 @@ export function readIsoTime(heap: Heap, start: number, end: number, zone: Zone):
     view.getInt32(start + 4, true) !== lastRead.month ||
     view.getUint16(start + 8, true) !== lastRead.day
   ) {
-    readDay(heap, start);
+    readDay(view, start);
   }
   if (length === 10) return zone.toInstant(lastRead.midnight);
 
@@ -46,32 +71,31 @@ export function readIsoTime(heap: Heap, start: number, end: number, zone: Zone):
   const hour = (left & 15) * 10 + ((left >> 8) & 15);
   const minute = (left >> 24) * 10 + (right & 15);
   const second = ((right >> 16) & 15) * 10 + (right >> 24);
-  if (hour > 23 || (bytes[start + 10] !== T && bytes[start + 10] !== 32)) return NaN;
+  if (hour > 23 || (view.getUint8(start + 10) !== T && view.getUint8(start + 10) !== 32)) return NaN;
   const wall = lastRead.midnight + (hour * 3600 + minute * 60 + second) * SECOND;
 
-  if (length === 24 && bytes[start + 19] === POINT) {
-    const last = view.getInt32(start + 20, true) ^ 0x5a303030;
-    if ((((last + 0x7f767676) | last) & 0x80808080) === 0)
-      return wall + ((last & 15) * 100 + ((last >> 8) & 15) * 10 + (last >> 16));
-  }
-  return length === 19 ? zone.toInstant(wall) : readFractionAndOffset(bytes, start + 19, end, wall, zone);
+  lastMinute[0] = view.getFloat64(start, true);
+  lastMinute[1] = view.getFloat64(start + 8, true);
+  lastMinute[2] = wall - second * SECOND;
+  return length === 19 ? zone.toInstant(wall) : readFractionAndOffset(view, start + 19, end, wall, zone);
 }
 
-function readFractionAndOffset(bytes: Uint8Array, start: number, end: number, wall: number, zone: Zone): number {
+function readFractionAndOffset(view: DataView, start: number, end: number, wall: number, zone: Zone): number {
   let p = start;
   let micros = 0;
-  if (bytes[p] === POINT) {
+  if (view.getUint8(p) === POINT) {
     let weight = 100_000;
-    for (p++; p < end && isDigit(bytes[p]); p++, weight = (weight / 10) | 0) micros += (bytes[p] - ZERO) * weight;
+    for (p++; p < end && isDigit(view.getUint8(p)); p++, weight = (weight / 10) | 0)
+      micros += (view.getUint8(p) - ZERO) * weight;
     if (p === start + 1) return NaN;
   }
   const fraction = micros / 1000;
   if (p === end) return zone.toInstant(wall) + fraction;
-  const sign = bytes[p];
+  const sign = view.getUint8(p);
   if (sign === Z) return p + 1 === end ? wall + fraction : NaN;
-  if (p + 6 !== end || (sign !== PLUS && sign !== DASH) || bytes[p + 3] !== COLON) return NaN;
-  const hours = twoDigits(bytes, p + 1);
-  const minutes = twoDigits(bytes, p + 4);
+  if (p + 6 !== end || (sign !== PLUS && sign !== DASH) || view.getUint8(p + 3) !== COLON) return NaN;
+  const hours = twoDigits(view, p + 1);
+  const minutes = twoDigits(view, p + 4);
   if (hours < 0 || hours > 23 || minutes < 0 || minutes > 59) return NaN;
   return wall - (sign === PLUS ? 1 : -1) * (hours * HOUR + minutes * MINUTE) + fraction;
 }

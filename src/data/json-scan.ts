@@ -6,6 +6,7 @@
  * (Text that has been scanned once is valid, and ends by itself.)
  */
 
+import { type Code, js } from "./code.ts";
 import type { Column } from "./column.ts";
 import type { Heap } from "./heap.ts";
 import { LIMITS } from "./limits.ts";
@@ -42,6 +43,10 @@ export function specialBytes(word: number): number {
   // Flipping bit 1 moves the quote (34) to 32, just above the control bytes, so one subtraction finds both.
   return (((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & ~word & 0x80808080;
 }
+
+/** A cheaper `specialBytes` for generated code, before its mask. It also sets the top bit of most bytes beyond ASCII. */
+export const unusualBytes = (word: Code): Code =>
+  js`((${word} ^ 0x02020202) - 0x21212121 | 0) | ((${word} ^ 0x5c5c5c5c) - 0x01010101 | 0)`;
 
 /** The first quote, backslash or control byte from `start` on, found four bytes at a time. */
 export function endOfPlainText(view: DataView, start: number): number {
@@ -106,7 +111,8 @@ function skipNested(heap: Heap, open: number, multiline: boolean, depth: number)
   for (;;) {
     if (close === CLOSE_RECORD) {
       p = bytes[p] === QUOTE ? skipString(heap, p) : INVALID;
-      if (p < 0 || (p = skipColon(bytes, p, multiline)) < 0) return INVALID;
+      if (p >= 0) p = skipColon(bytes, p, multiline);
+      if (p < 0) return p;
     }
     p = skipValue(heap, p, multiline, depth);
     if (p < 0) return p;

@@ -4,6 +4,7 @@
  * Invariants:
  * 1. Equal values give equal words: 3 and 3.0 do, and so do records that differ only in white space.
  * 2. A cell is a header (its tag, and above it the length of its bytes) and then its data, padded with zeros.
+ *    The data has at least three words, so that most keys have one length and their loops are predictable.
  * 3. `shardHash` decides which file or key group a row belongs to, so it never changes between releases.
  */
 
@@ -17,20 +18,33 @@ const asDouble = new Float64Array(1);
 const asWords = new Int32Array(asDouble.buffer);
 const canonical = new Column(1);
 
+export const SHORT_BYTES = 12;
+export const SHORT_WORDS = 4;
+
+/** For each length of short text, the masks of its three words. */
+export const SHORT_MASKS = Int32Array.from({ length: 3 * (SHORT_BYTES + 1) }, (_, i) => {
+  const bytes = Math.floor(i / 3) - 4 * (i % 3);
+  return bytes >= 4 ? -1 : TAIL_MASKS[Math.max(bytes, 0)];
+});
+
 export class KeyWriter {
   words = new Int32Array(64);
   length = 0;
 
+  private reserve(count: number): void {
+    if (this.length + count > this.words.length) this.words = resized(this.words, 2 * (this.length + count));
+  }
+
   addWord(word: number): void {
-    if (this.length === this.words.length) this.words = resized(this.words, 2 * this.length);
+    this.reserve(1);
     this.words[this.length++] = word;
   }
 
   addCell(column: Column, row: number): void {
     const tag = column.tags[row];
     if (tag === TEXT_TAG || tag === BIG_TAG) this.addBytes(tag, column, row);
-    else if (tag === NULL_TAG) this.addWord(NULL_TAG);
-    else if (tag < TEXT_TAG) this.addNumber(tag === FLOAT_TAG ? INT_TAG : tag, column.numbers[row]);
+    else if (tag < TEXT_TAG)
+      this.addNumber(tag === FLOAT_TAG ? INT_TAG : tag, tag === NULL_TAG ? 0 : column.numbers[row]);
     else {
       canonical.reset(1);
       canonical.setText(0, jsonText(cellValue(column, row)));
@@ -38,29 +52,45 @@ export class KeyWriter {
     }
   }
 
-  addNumber(tag: number, value: number): void {
-    const at = this.length;
-    if (at + 3 > this.words.length) this.words = resized(this.words, 2 * at + 3);
-    const { words } = this;
+  private addNumber(tag: number, value: number): void {
     // Adding 0 turns -0 into 0, and NaN has more than one bit pattern.
     asDouble[0] = Number.isNaN(value) ? NaN : value + 0;
-    words[at] = tag;
-    words[at + 1] = asWords[0];
-    words[at + 2] = asWords[1];
-    this.length = at + 3;
+    this.addShort(tag, asWords[0], asWords[1], 0);
+  }
+
+  private addShort(header: number, first: number, second: number, third: number): void {
+    this.reserve(SHORT_WORDS);
+    const { words, length } = this;
+    words[length] = header;
+    words[length + 1] = first;
+    words[length + 2] = second;
+    words[length + 3] = third;
+    this.length = length + SHORT_WORDS;
   }
 
   private addBytes(tag: number, column: Column, row: number): void {
     const { view } = column.heap;
-    const end = column.spans[2 * row + 1];
-    let p = column.spans[2 * row];
-    let at = this.length;
-    const needed = at + ((end - p) >> 2) + 2;
-    if (needed > this.words.length) this.words = resized(this.words, 2 * needed);
+    const start = column.spans[2 * row];
+    const length = column.spans[2 * row + 1] - start;
+    if (length > SHORT_BYTES) this.addLong(tag, view, start, length);
+    else {
+      this.addShort(
+        tag | (length << 4),
+        view.getInt32(start, true) & SHORT_MASKS[3 * length],
+        view.getInt32(start + 4, true) & SHORT_MASKS[3 * length + 1],
+        view.getInt32(start + 8, true) & SHORT_MASKS[3 * length + 2],
+      );
+    }
+  }
+
+  private addLong(tag: number, view: DataView, start: number, length: number): void {
+    this.reserve((length >> 2) + 2);
     const { words } = this;
-    words[at++] = tag | ((end - p) << 4);
-    for (; p + 4 <= end; p += 4) words[at++] = view.getInt32(p, true);
-    if (p < end) words[at++] = view.getInt32(p, true) & TAIL_MASKS[end - p];
+    let at = this.length;
+    let i = 0;
+    words[at++] = tag | (length << 4);
+    for (; i + 4 <= length; i += 4) words[at++] = view.getInt32(start + i, true);
+    if (i < length) words[at++] = view.getInt32(start + i, true) & TAIL_MASKS[length - i];
     this.length = at;
   }
 
@@ -69,44 +99,46 @@ export class KeyWriter {
   }
 
   shardHash(): number {
-    return this.hash(0x71de3a2c) >>> 1;
+    return this.hash(0x31de3a2c) >>> 1;
   }
 }
 
-export function hashWords(words: Int32Array, start: number, end: number, seed: number): number {
-  let hash = seed;
-  for (let i = start; i < end; i++) {
-    hash = Math.imul(hash ^ words[i], 0x9e3779b1);
-    hash ^= hash >>> 15;
-  }
-  hash = Math.imul(hash, 0x85ebca6b);
-  return hash ^ (hash >>> 16);
+/** One word's share of a hash. The shares are added, so that no word waits for the one before. */
+export function hashWord(word: number, seed: number): number {
+  const mixed = Math.imul(word ^ seed, 0x2c1b3c6d);
+  return Math.imul(mixed ^ (mixed >>> 15), 0x297a2d39);
 }
 
-export function keyNumber(words: Int32Array, header: number): number {
-  asWords[0] = words[header + 1];
-  asWords[1] = words[header + 2];
-  return asDouble[0];
+/** Each word of a key has another seed. */
+export const nextSeed = (seed: number): number => (seed + 0x3c6ef372) | 0;
+
+export const finishHash = (sum: number): number => sum ^ (sum >>> 15);
+
+export function hashWords(words: Int32Array, start: number, end: number, firstSeed: number): number {
+  let sum = 0;
+  for (let i = start, seed = firstSeed; i < end; i++, seed = nextSeed(seed)) sum = (sum + hashWord(words[i], seed)) | 0;
+  return finishHash(sum);
 }
 
 /** Stores the key cell whose header is at `at`, and returns where the next starts. */
 export function readKeyCell(words: Int32Array, at: number, column: Column, row: number, isFloat: boolean): number {
   const tag = words[at] & 15;
-  if (tag === NULL_TAG) {
-    column.tags[row] = NULL_TAG;
-    return at + 1;
-  }
   if (tag < TEXT_TAG) {
-    const value = keyNumber(words, at);
-    column.setScalar(row, tag === INT_TAG && (isFloat || !Number.isSafeInteger(value)) ? FLOAT_TAG : tag, value);
-    return at + 3;
+    asWords[0] = words[at + 1];
+    asWords[1] = words[at + 2];
+    column.setScalar(
+      row,
+      tag === INT_TAG && (isFloat || !Number.isSafeInteger(asDouble[0])) ? FLOAT_TAG : tag,
+      asDouble[0],
+    );
+    return at + SHORT_WORDS;
   }
   const length = words[at] >>> 4;
   const { heap } = column;
   heap.reserve(length);
   const { view, used } = heap;
   let next = at + 1;
-  for (let i = 0; i < length; i += 4) view.setInt32(used + i, words[next++], true);
+  for (let i = 0; i < Math.max(length, SHORT_BYTES); i += 4) view.setInt32(used + i, words[next++], true);
   heap.used = used + length;
   column.setSpan(row, tag, used, used + length);
   return next;

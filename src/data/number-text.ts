@@ -115,7 +115,7 @@ function quotient(head: number, tail: number, tailDigits: number, divisor: numbe
 }
 
 /** What rounding lost in a × b, exactly (Dekker's product). */
-export function productError(a: number, b: number): number {
+function productError(a: number, b: number): number {
   const aHigh = a * 134_217_729 - (a * 134_217_729 - a);
   const bHigh = b * 134_217_729 - (b * 134_217_729 - b);
   const aLow = a - aHigh;
@@ -177,7 +177,46 @@ export function writeNumber(out: Heap, value: number): void {
     out.bytes[out.used++] = POINT;
     writeDigits(out, millionths - whole * 1e6, 6);
     while (out.bytes[out.used - 1] === ZERO) out.used--;
-  } else out.appendText(String(size));
+  } else if (!(size >= 1e-5 && size < 1e15 && writeLongFraction(out, size))) out.appendText(String(size));
+}
+
+const asDouble = new Float64Array(1);
+const asWords = new Int32Array(asDouble.buffer);
+
+/**
+ * Scales the value to 17 digits exactly, and writes the first of its roundings to 15, 16 and 17 digits that is
+ * nearer to it than to the doubles beside it. Returns false, having written nothing, if that is too close to call.
+ */
+function writeLongFraction(out: Heap, value: number): boolean {
+  let scale = 2;
+  while (value * POWERS_OF_TEN[scale] < 1e16) scale++;
+  const scaled = value * POWERS_OF_TEN[scale];
+  const high = Math.floor(scaled / 1e8);
+  const low = scaled - high * 1e8 + productError(value, POWERS_OF_TEN[scale]);
+  asDouble[0] = value;
+  asWords[0] = 0;
+  asWords[1] &= 0x7ff00000;
+  if (asDouble[0] === value) return false;
+  const halfGap = asDouble[0] * 2 ** -53 * POWERS_OF_TEN[scale];
+  let rounded = 0;
+  for (let step = 100; ; step /= 10) {
+    rounded = Math.round(low / step) * step;
+    const distance = Math.abs(rounded - low);
+    if (Math.abs(distance - halfGap) < 1e-6 || Math.abs(distance - step / 2) < 1e-6) return false;
+    if (distance < halfGap) break;
+  }
+  if (rounded < 0 || rounded >= 1e8 || high < 1e8 || high >= 1e9) return false;
+  const { bytes, used: start } = out;
+  const wholeDigits = Math.max(1, 17 - scale);
+  // The digits go one place to the right, and then the whole part moves back to make room for the point.
+  out.used++;
+  for (let zeros = scale - 16; zeros > 0; zeros--) bytes[out.used++] = ZERO;
+  writeDigits(out, high, 9);
+  writeDigits(out, rounded, 8);
+  for (let i = 0; i < wholeDigits; i++) bytes[start + i] = bytes[start + i + 1];
+  bytes[start + wholeDigits] = POINT;
+  while (bytes[out.used - 1] === ZERO) out.used--;
+  return true;
 }
 
 /** The nearest 32-bit float, held as the double of its shortest spelling so that 57.3 still reads 57.3. */

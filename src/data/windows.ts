@@ -28,6 +28,8 @@ export interface WindowGrid {
   last(ms: number): number;
   start(index: number): number;
   end(index: number): number;
+  /** The least time in the window. */
+  opensAt(index: number): number;
   /** The least watermark at which the window is closed. */
   closesAt(index: number): number;
 }
@@ -95,6 +97,10 @@ class FixedGrid implements WindowGrid {
     return this.start(index) + this.size;
   }
 
+  opensAt(index: number): number {
+    return this.start(index) + this.shift;
+  }
+
   closesAt(index: number): number {
     return this.end(index) + this.shift;
   }
@@ -140,6 +146,10 @@ class WallGrid implements WindowGrid {
 
   end(index: number): number {
     return this.zone.toInstant(addToWall(this.steps.startOf(index), this.size.count, this.size.unit));
+  }
+
+  opensAt(index: number): number {
+    return this.start(index);
   }
 
   closesAt(index: number): number {

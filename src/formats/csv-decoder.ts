@@ -130,7 +130,7 @@ export class CsvDecoder extends Decoder {
     column.tags[row] = 0;
     if (from === to) return;
     if (action === AS_TIME && (to - from === 10 || spelling.kind === "time")) {
-      const ms = readIsoTime(heap, from, to, reader.zone);
+      const ms = readIsoTime(heap.view, from, to, reader.zone);
       if (!Number.isNaN(ms)) {
         column.setScalar(row, spelling.kind === "time" ? TIME_TAG : DATE_TAG, ms);
         return;

@@ -31,6 +31,8 @@ export interface Field {
   readonly column: Column;
 }
 
+const LOOK_AHEAD_BYTES = 128;
+
 export abstract class Decoder {
   readonly heap = new Heap();
   readonly fields: readonly Field[];
@@ -72,7 +74,9 @@ export abstract class Decoder {
   /** The buffer into which to put this much input. */
   bufferFor(length: number): Buffer {
     this.heap.used = 0;
-    this.heap.reserve(2 * length + 2);
+    // Pieces vary a little in size, and a generated loop that reads ahead must not reach the end of the buffer.
+    if (2 * length + LOOK_AHEAD_BYTES > this.heap.bytes.length)
+      this.heap.reserve(2 * (length + (length >> 2) + LOOK_AHEAD_BYTES));
     return this.heap.bytes;
   }
 
@@ -116,10 +120,15 @@ export abstract class Decoder {
   }
 
   private grow(): void {
-    const capacity = Math.max(256, 2 * this.lines.length);
+    const capacity = Math.max(256, 2 * this.lines.length, this.expectedRows());
     this.lines = resized(this.lines, capacity);
     this.records = resized(this.records, 2 * capacity);
     for (const column of this.columns) column.reserve(capacity);
+  }
+
+  /** From the rows so far, with some to spare. */
+  private expectedRows(): number {
+    return this.length === 0 ? 0 : Math.ceil((1.25 * this.length * this.end) / this.position);
   }
 
   /** Undoes whatever was stored for the next row. */

@@ -4,10 +4,8 @@ import {
   CLOSE_ARRAY,
   CLOSE_RECORD,
   COMMA,
-  firstItem,
   INVALID,
   NEWLINE,
-  nextItem,
   OPEN_ARRAY,
   OPEN_RECORD,
   QUOTE,
@@ -23,11 +21,11 @@ import { TOO_LARGE } from "../data/number-text.ts";
 import { NULL_TAG } from "../data/tags.ts";
 import type { ColumnSource } from "../plan/nodes.ts";
 import { Decoder } from "./decoder.ts";
-import { compileShape, type GeneralPath, type Member } from "./json-shape.ts";
+import { compileJsonLoop, type GeneralPath, type WantedMember } from "./json-loop.ts";
+import { learnShape } from "./json-shape.ts";
 import { KeyCache } from "./key-cache.ts";
 import type { JsonLayout } from "./layout.ts";
 
-const RECORDS_TO_LEARN_FROM = 20;
 const BYTE_ORDER_MARK = 0xbfbbef;
 
 /** Where a key's values go. */
@@ -44,10 +42,10 @@ export class JsonDecoder extends Decoder implements GeneralPath {
   onKey: ((name: string) => void) | undefined;
   private readonly targets: KeyCache<Target>;
   private readonly isDocument: boolean;
-  private loop: (() => void) | undefined;
-  /** How a record of the loop's shape starts. */
-  private lead: Buffer | undefined;
-  /** Since the loop was generated: the rows decoded, and those among them that left its shape. */
+  private shape: { readonly members: readonly WantedMember[]; readonly isOrdered: boolean } | undefined;
+  /** The loop, and the arrays that it was generated for. */
+  private compiled: { readonly loop: () => boolean; readonly bytes: Buffer; readonly lines: Int32Array } | undefined;
+  /** Since the shape was learnt: the rows decoded, and those among them that left its shape. */
   private rowCount = 0;
   private strayCount = 0;
   /** Grows each time, as some inputs have no steady shape. */
@@ -73,8 +71,9 @@ export class JsonDecoder extends Decoder implements GeneralPath {
     if (!this.isDocument) return super.guessStart(limit);
     // A record of the array starts like the one that the shape came from, and follows the end of another.
     const { bytes } = this.heap;
-    for (let at = limit; at > 0 && this.lead !== undefined; ) {
-      at = bytes.subarray(0, at).lastIndexOf(this.lead);
+    const lead = this.shape?.members[0]?.lead || "{";
+    for (let at = limit; at > 0; ) {
+      at = bytes.subarray(0, at).lastIndexOf(lead, undefined, "latin1");
       if (at > 0 && /\}\s*,?\s*$/.test(bytes.toString("latin1", Math.max(0, at - 40), at))) return at;
     }
     return -1;
@@ -84,41 +83,35 @@ export class JsonDecoder extends Decoder implements GeneralPath {
     const isStale = this.rowCount > this.rowsBeforeRelearning && this.strayCount > this.rowCount / 2;
     if (this.isDocument) this.skipBetweenRecords();
     if (this.position >= this.end) return;
-    if (this.loop === undefined || isStale) {
-      const members = this.learnShape();
-      if (isStale) this.rowsBeforeRelearning *= 8;
-      this.lead = members[0]?.lead;
-      this.loop = compileShape(this, members, this.isDocument);
-      this.rowCount = this.strayCount = 0;
+    if (this.shape === undefined || isStale) this.learn();
+    if (this.compiled?.bytes !== this.heap.bytes || this.compiled.lines !== this.lines) {
+      const { members, isOrdered } = this.shape as NonNullable<typeof this.shape>;
+      this.compiled = {
+        loop: compileJsonLoop(this, members, isOrdered, this.isDocument),
+        bytes: this.heap.bytes,
+        lines: this.lines,
+      };
     }
     const before = this.length;
-    this.loop();
+    for (let goesOn = true; goesOn; ) goesOn = this.compiled.loop();
     this.rowCount += this.length - before;
   }
 
-  /** The members of the fullest of the next few records. */
-  private learnShape(): Member[] {
-    const { heap } = this;
-    const { bytes } = heap;
-    let fullest: Member[] = [];
-    for (let start = this.position, i = 0; i < RECORDS_TO_LEARN_FROM && start >= 0 && start < this.end; i++) {
-      const end = bytes[start] === OPEN_RECORD ? skipValue(heap, start, this.isDocument, 0) : INVALID;
-      const members: Member[] = [];
-      for (let from = start, key = end < 0 ? -1 : firstItem(bytes, start); key >= 0; key = nextItem(bytes, from)) {
-        const keyEnd = skipString(heap, key);
-        const value = skipColon(bytes, keyEnd, true);
-        const { column, isExact } = this.targets.get(heap, key, keyEnd);
-        if (!isExact) break;
-        members.push({ lead: Buffer.from(bytes.subarray(from, value)), firstByte: bytes[value], column });
-        from = skipValue(heap, value, true);
-      }
-      if (members.length > fullest.length) fullest = members;
-      start = bytes.indexOf(OPEN_RECORD, Math.max(end, start + 1));
-    }
-    return fullest;
+  private learn(): void {
+    const { members, isOrdered } = learnShape(this.heap, this.position, this.end, this.isDocument);
+    const wanted = members.flatMap((member) => {
+      const { column, isExact } = this.targets.get(this.heap, member.at, member.at + member.key.length);
+      return isExact ? { ...member, column } : [];
+    });
+    // In turn, the first member is the one that opens the record.
+    const keepsOrder = isOrdered && wanted[0]?.key === members[0]?.key;
+    if (this.shape !== undefined) this.rowsBeforeRelearning *= 8;
+    this.shape = { members: wanted, isOrdered: keepsOrder };
+    this.compiled = undefined;
+    this.rowCount = this.strayCount = 0;
   }
 
-  readMember(column: Column | undefined, row: number, start: number): number {
+  readMemberValue(column: Column | undefined, row: number, start: number): number {
     const p = skipSpace(this.heap.bytes, start, this.isDocument);
     return column === undefined ? skipValue(this.heap, p, this.isDocument) : readValue(column, row, p, this.isDocument);
   }
@@ -135,7 +128,8 @@ export class JsonDecoder extends Decoder implements GeneralPath {
     do {
       const key = skipSpace(bytes, p + 1, isDocument);
       const keyEnd = bytes[key] === QUOTE ? skipString(heap, key) : INVALID;
-      if (keyEnd < 0 || (p = skipColon(bytes, keyEnd, isDocument)) < 0) return INVALID;
+      p = keyEnd < 0 ? INVALID : skipColon(bytes, keyEnd, isDocument);
+      if (p < 0) return p;
       const { column, isExact } = targets.get(heap, key, keyEnd);
       const isWanted = column !== undefined && (isExact || column.tags[row] === NULL_TAG);
       p = isWanted ? readValue(column, row, p, isDocument) : skipValue(heap, p, isDocument);

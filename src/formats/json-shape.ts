@@ -1,91 +1,59 @@
-/**
- * The loop that is generated for one query and one shape of record. It expects the keys in the order and
- * spacing of a record that it was shown, checks them four bytes at a time, and skips those that a line lacks.
- * Whatever else a line holds goes to the decoder's general path, from the point reached.
- */
+/** What some records show of how the rest are written. */
 
-import { type Code, joined, js, Program } from "../data/code.ts";
-import type { Column } from "../data/column.ts";
-import { CLOSE_RECORD, COLON, endOfPlainText, NEWLINE, POINT, QUOTE } from "../data/json-scan.ts";
-import { endOfNumber, readShortNumber } from "../data/number-text.ts";
-import { TEXT_TAG } from "../data/tags.ts";
-import type { Decoder } from "./decoder.ts";
+import type { Heap } from "../data/heap.ts";
+import { firstItem, nextItem, OPEN_RECORD, skipColon, skipString, skipValue } from "../data/json-scan.ts";
 
+/** Bytes are held as Latin-1 text. */
 export interface Member {
-  /** All that precedes the value: `{"key":` or `,"key":`, with any spaces. */
-  readonly lead: Buffer;
-  readonly firstByte: number;
-  readonly column: Column | undefined;
+  /** `"key"`, with its quotes. */
+  readonly key: string;
+  /** Where an example of the key lies in the heap. */
+  readonly at: number;
+  /** All that precedes the value in the fullest record: `{"key":` or `,"key":`, with any spaces. */
+  readonly lead: string;
+  /** The values seen, as they were written. */
+  readonly values: string[];
 }
 
-/** The general path. Each method returns the position after what it read, or a negative number. */
-export interface GeneralPath extends Decoder {
-  readMember(column: Column | undefined, row: number, p: number): number;
-  /** From the start of a record, or from the end of one of its values. */
-  readRest(row: number, p: number, isStart: boolean): number;
-  /** Takes over at `position`, where a record has failed to read, or is not followed by a plain line break. */
-  finishRecord(end: number): boolean;
+export interface Shape {
+  /** Whether most records have the members in this order and spacing, though they may lack some. */
+  readonly isOrdered: boolean;
+  readonly members: readonly Member[];
 }
 
-/** V8 does not optimize a function that is much larger than this many members make it. */
-const MOST_MEMBERS = 150;
+const RECORDS = 60;
+const MOST_BYTES = 100_000;
+const LONGEST_VALUE = 200;
 
-function matches(lead: Buffer): Code {
-  const tests: Code[] = [];
-  for (let at = 0; at < lead.length; at += 4) {
-    // A lead has at least four bytes, so the last word can overlap the one before.
-    const offset = Math.min(at, lead.length - 4);
-    tests.push(js`view.getInt32(p + ${offset}, true) === ${lead.readInt32LE(offset)}`);
+export function learnShape(heap: Heap, from: number, end: number, isDocument: boolean): Shape {
+  const { bytes } = heap;
+  const members = new Map<string, Member>();
+  const records: { member: Member; lead: string }[][] = [];
+  for (let start = from; start >= 0 && start < Math.min(end, from + MOST_BYTES) && records.length < RECORDS; ) {
+    const recordEnd = bytes[start] === OPEN_RECORD ? skipValue(heap, start, isDocument, 0) : -1;
+    const record: (typeof records)[number] = [];
+    for (let p = start, at = recordEnd < 0 ? -1 : firstItem(bytes, start); at >= 0; at = nextItem(bytes, p)) {
+      const keyEnd = skipString(heap, at);
+      const value = skipColon(bytes, keyEnd, true);
+      const key = bytes.toString("latin1", at, keyEnd);
+      const member = members.get(key) ?? { key, at, lead: "", values: [] };
+      members.set(key, member);
+      record.push({ member, lead: bytes.toString("latin1", p, value) });
+      p = skipValue(heap, value, true);
+      member.values.push(bytes.toString("latin1", value, Math.min(p, value + LONGEST_VALUE)));
+    }
+    records.push(record);
+    start = bytes.indexOf(OPEN_RECORD, Math.max(recordEnd, start + 1));
   }
-  return joined(tests, js` && `);
-}
-
-export function compileShape(decoder: GeneralPath, members: readonly Member[], isDocument: boolean): () => void {
-  const program = new Program();
-  const self = program.ref(decoder);
-  const hoisted: Code[] = [];
-
-  const readsValue = ({ firstByte, column }: Member): Code => {
-    const general = js`if ((p = ${self}.readMember(${program.ref(column)}, row, p)) < 0) break record;`;
-    if (firstByte > COLON) return general;
-    const [tags, data] = [program.variable(), program.variable()];
-    if (column)
-      hoisted.push(
-        js`const ${tags} = ${program.ref(column)}.tags, ${data} = ${program.ref(column)}.${firstByte === QUOTE ? js`spans` : js`numbers`};`,
-      );
-    if (firstByte !== QUOTE) {
-      const reads = column
-        ? program.call(readShortNumber, js`bytes, p, ${POINT}, ${tags}, ${data}, row`)
-        : program.call(endOfNumber, js`bytes, p`);
-      return js`if ((q = ${reads}) >= 0) p = q; else ${general}`;
-    }
-    const stores = column ? js`${tags}[row] = ${TEXT_TAG}; ${data}[2 * row] = p + 1; ${data}[2 * row + 1] = q;` : js``;
-    return js`if (bytes[p] === ${QUOTE} && bytes[q = ${program.call(endOfPlainText, js`view, p + 1`)}] === ${QUOTE}) { ${stores} p = q + 1; } else ${general}`;
+  const fullest = records.reduce((most, record) => (record.length > most.length ? record : most), []);
+  const places = new Map(fullest.map(({ lead }, place) => [lead, place]));
+  const follows = (record: typeof fullest): boolean =>
+    record.every(
+      ({ lead }, i) => (places.get(lead) ?? -1) > (i === 0 ? -1 : (places.get(record[i - 1].lead) as number)),
+    );
+  const isOrdered = records.filter(follows).length >= 0.7 * records.length;
+  return {
+    isOrdered,
+    members: isOrdered ? fullest.map(({ member, lead }) => ({ ...member, lead })) : [...members.values()],
   };
-  const [first, ...rest] = members
-    .slice(0, MOST_MEMBERS)
-    .map((member) => js`if (${matches(member.lead)}) { p += ${member.lead.length}; ${readsValue(member)} }`);
-  const otherStart = js`{ p = ${self}.readRest(row, p, true); break record; }`;
-
-  return program.compile(js`function decodeRows() {
-    const { heap: { bytes, view }, records, lines, end } = ${self};
-    ${hoisted}
-    let p = ${self}.position | 0, row = ${self}.length | 0, line = ${self}.lineCount | 0, q = 0;
-    while (p < end && row < lines.length) {
-      const start = p;
-      record: {
-        ${first ? js`${first} else ${otherStart}` : otherStart}
-        ${rest}
-        p = bytes[p] === ${CLOSE_RECORD} ? p + 1 : ${self}.readRest(row, p, false);
-      }
-      if (${!isDocument} && p >= 0 && (bytes[q = p] === ${NEWLINE} || (bytes[p] === 13 && bytes[++q] === ${NEWLINE}))) {
-        records[2 * row] = start; records[2 * row + 1] = p; lines[row++] = line++; p = q + 1;
-        continue;
-      }
-      ${self}.position = start; ${self}.length = row; ${self}.lineCount = line;
-      if (!${self}.finishRecord(p)) return;
-      p = ${self}.position | 0; row = ${self}.length | 0; line = ${self}.lineCount | 0;
-    }
-    ${self}.position = p; ${self}.length = row; ${self}.lineCount = line;
-  }`);
 }

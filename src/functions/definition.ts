@@ -61,8 +61,11 @@ export interface Operand {
   readonly isPlain: Code;
   readonly plain: Code;
   /** Where the value lies, if it lies in a column. */
-  readonly cell?: { readonly column: Code; readonly row: Code; readonly tag: Code } | undefined;
+  readonly cell?: Cell | undefined;
 }
+
+/** A cell in generated code, and its parts. */
+export type Cell = Readonly<Record<"column" | "row" | "tag" | "number" | "start" | "end" | "view", Code>>;
 
 /** An operand that is not NULL as a `Value`. Only times differ: with a static type they are bare numbers. */
 export function boxed({ type, value }: Operand, program: Program): Code {

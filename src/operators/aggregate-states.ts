@@ -4,10 +4,6 @@ import type { Accumulator, State } from "../functions/definition.ts";
 import { AGGREGATES } from "../functions/registry.ts";
 import type { AggregateCall } from "../plan/nodes.ts";
 
-/** The first two numbers of a group's state are the first and last window that it counts in. */
-export const FIRST_WINDOW = 0;
-export const LAST_WINDOW = 1;
-
 /** Where each aggregate of a query keeps its state within a group's. */
 export class StateLayout {
   readonly accumulators: readonly Accumulator[];
@@ -22,13 +18,13 @@ export class StateLayout {
         args.map((arg) => arg.type),
       ),
     );
-    this.initial = Float64Array.from([0, 0, ...this.accumulators.flatMap((accumulator) => accumulator.slots)]);
+    this.initial = Float64Array.from(this.accumulators.flatMap((accumulator) => accumulator.slots));
     this.objectCount = this.accumulators.filter((accumulator) => accumulator.object).length;
   }
 
   /** Each aggregate's state, given the code for the group's n-th number and n-th object. */
   statesAt(numberAt: (index: number) => Code, objectAt: (index: number) => Code): State[] {
-    let [numbers, objects] = [2, 0];
+    let [numbers, objects] = [0, 0];
     return this.accumulators.map(({ slots, object }) => ({
       slots: slots.map(() => numberAt(numbers++)),
       object: object ? objectAt(objects++) : js`undefined`,
@@ -68,7 +64,7 @@ export class States {
     const { stride } = this;
     const { initial } = this.layout;
     const at = group * stride;
-    if (at >= this.numbers.length) this.numbers = resized(this.numbers, Math.ceil(1.5 * group + 16) * stride);
+    if (at + stride > this.numbers.length) this.numbers = resized(this.numbers, Math.ceil(1.5 * group + 16) * stride);
     const { numbers } = this;
     for (let i = 0; i < stride; i++) numbers[at + i] = initial[i];
     this.dropObjects(group);
@@ -79,13 +75,5 @@ export class States {
     const { objectCount } = this.layout;
     while (objects.length < group * objectCount) objects.push(undefined);
     for (let i = 0; i < objectCount; i++) objects[group * objectCount + i] = undefined;
-  }
-
-  firstWindow(group: number): number {
-    return this.numbers[group * this.stride + FIRST_WINDOW];
-  }
-
-  lastWindow(group: number): number {
-    return this.numbers[group * this.stride + LAST_WINDOW];
   }
 }

@@ -4,13 +4,13 @@ import { Column } from "../data/column.ts";
 import { TimeReader, toBool, toNested, toNumber, toText } from "../data/convert.ts";
 import { RowFault } from "../data/errors.ts";
 import { checkedWidth, truncated } from "../data/integers.ts";
-import { wallText } from "../data/iso-time.ts";
+import { readIsoTime, wallText } from "../data/iso-time.ts";
 import { toFloat32 } from "../data/number-text.ts";
-import { NULL_TAG, TEXT_TAG } from "../data/tags.ts";
+import { NULL_TAG, TEXT_TAG, TIME_TAG } from "../data/tags.ts";
 import { type DataType, isNumeric, isTemporal } from "../data/types.ts";
-import { boxed, type Operand } from "../functions/definition.ts";
+import { boxed, type Cell, type Operand } from "../functions/definition.ts";
 import type { Cast } from "../plan/expr.ts";
-import { type Compiler, cellOperand, type Result, valueOperand } from "./operands.ts";
+import { type Compiler, cellIn, cellOperand, type Result, valueOperand } from "./operands.ts";
 
 export function compileCast(compiler: Compiler, cast: Cast): Operand {
   const { program } = compiler;
@@ -18,7 +18,7 @@ export function compileCast(compiler: Compiler, cast: Cast): Operand {
   const input = compiler.compile(cast.args[0]);
   const from = input.type;
   if (type.kind === "any") {
-    if (input.cell !== undefined) return cellOperand(program, type, input.cell.column, input.cell.row);
+    if (input.cell !== undefined) return cellOperand(program, type, input.cell);
     return valueOperand(
       type,
       input.isNull,
@@ -29,7 +29,7 @@ export function compileCast(compiler: Compiler, cast: Cast): Operand {
   if (type.kind === "string" && from.kind === "string") return input;
   if (type.kind === "string" && from.kind === "any" && input.cell !== undefined) return textCell(compiler, input, cast);
   const compute = ({ isNull, value, isFloat }: Result): Code => {
-    const converts = js`${value} = ${converted(program, input, cast)};`;
+    const converts = js`let ms = 0; ${value} = ${converted(program, input, cast)};`;
     const setsFloat = js`${isFloat} = ${input.isPlain} ? ${input.isFloat} : ${valueOperand(type, isNull, value).isFloat};`;
     const body = type.kind === "number" ? js`${converts} ${setsFloat}` : converts;
     return lenient
@@ -42,14 +42,14 @@ export function compileCast(compiler: Compiler, cast: Cast): Operand {
 /** Text stays in its cell, and anything else becomes text in a spare one. */
 function textCell(compiler: Compiler, input: Operand, { type, style }: Cast): Operand {
   const { program } = compiler;
-  const cell = input.cell as NonNullable<Operand["cell"]>;
+  const cell = input.cell as Cell;
   const [column, row] = [program.variable(), program.variable()];
   compiler.emit(js`let ${column} = ${cell.column}, ${row} = ${cell.row};
     if (${cell.tag} !== ${TEXT_TAG} && ${cell.tag} !== ${NULL_TAG}) {
       ${column} = ${program.ref(new Column(1))}; ${row} = 0; ${column}.heap.used = 0;
       ${column}.setText(0, ${program.call(toText, input.value, program.ref(new TimeReader(style).zone))});
     }`);
-  return cellOperand(program, type, column, row);
+  return cellOperand(program, type, cellIn(column, row));
 }
 
 /** An expression for the value, which is not NULL. */
@@ -64,9 +64,12 @@ function converted(program: Program, input: Operand, { type, style, label }: Cas
       : js`(${input.isPlain} ? ${input.plain} : ${program.call(toNumber, input.value, subject)})`;
   const asTime = (): Code => {
     if (from.kind === "time") return input.value;
-    return input.cell
-      ? js`${times}.cellTime(${input.cell.column}, ${input.cell.row}, ${subject})`
-      : js`${times}.time(${boxed(input, program)}, ${subject})`;
+    const { cell } = input;
+    if (cell === undefined) return js`${times}.time(${boxed(input, program)}, ${subject})`;
+    const iso = program.call(readIsoTime, cell.view, cell.start, cell.end, program.ref(reader.zone));
+    // The plus tells V8 that every path gives a number, so that it allocates for none.
+    return js`(${cell.tag} === ${TIME_TAG} ? ${cell.number}
+      : ${cell.tag} === ${TEXT_TAG} && (ms = ${iso}) === ms ? ms : +${times}.cellTime(${cell.column}, ${cell.row}, ${subject}))`;
   };
   switch (type.kind) {
     case "number":

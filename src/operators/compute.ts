@@ -3,7 +3,7 @@ import { js } from "../data/code.ts";
 import { Column } from "../data/column.ts";
 import { isTumbling } from "../data/windows.ts";
 import { type Compute, indexOf } from "../plan/nodes.ts";
-import { store } from "./operands.ts";
+import { cellIn, store } from "./operands.ts";
 import type { Host, Operator } from "./operator.ts";
 import { compileRowLoop, type RowLoop } from "./row-loop.ts";
 import { RowSelection } from "./row-selection.ts";
@@ -25,12 +25,12 @@ export class ComputeOperator implements Operator {
     if (steps.length === 0) return;
     this.loop = compileRowLoop(input.columns, steps, host, (compiler) => {
       const { program } = compiler;
-      compiler.prologue.push(js`const kept = ${program.ref(this.selection)}.rows;`);
       this.outputs.forEach((output, i) => {
-        if (output instanceof Column)
-          compiler.emit(store(compiler.compile(columns[i]), program.ref(output), js`count`));
+        if (typeof output === "number") return;
+        const arrays = { tags: compiler.held(() => output.tags), numbers: compiler.held(() => output.numbers) };
+        compiler.emit(store(compiler.compile(columns[i]), cellIn(program.ref(output), js`count`, arrays)));
       });
-      compiler.emit(js`kept[count++] = row;`);
+      compiler.emit(js`${compiler.held(() => this.selection.rows)}[count++] = row;`);
       if (this.repeats)
         compiler.emit(js`if (count === ${BATCH_ROWS}) { ${program.ref(this)}.pass(batch, count); count = 0; }`);
     });

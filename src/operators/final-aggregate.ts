@@ -12,13 +12,14 @@ import { BATCH_ROWS, type Batch } from "../data/batch.ts";
 import { js, Program } from "../data/code.ts";
 import { Column } from "../data/column.ts";
 import { RowFault } from "../data/errors.ts";
+import { runStrips, type Strip } from "../data/strips.ts";
 import { NULL_TAG, TIME_TAG } from "../data/tags.ts";
 import { isTumbling, type WindowGrid, windowGrid } from "../data/windows.ts";
 import type { FinalAggregate } from "../plan/nodes.ts";
-import { FIRST_WINDOW, LAST_WINDOW, type States } from "./aggregate-states.ts";
+import type { States } from "./aggregate-states.ts";
 import type { GroupTable } from "./group-table.ts";
 import { HoppingWindows, type Merge } from "./hopping-windows.ts";
-import { store, valueOperand } from "./operands.ts";
+import { cellIn, store, valueOperand } from "./operands.ts";
 import { type Host, type Operator, ROWS_PER_ROUND, type StatefulOperator, type StateStore } from "./operator.ts";
 import { END_OF_LIST, PendingSlices } from "./pending-slices.ts";
 import { Slices } from "./slices.ts";
@@ -32,7 +33,7 @@ export class FinalAggregateOperator implements StatefulOperator {
   private readonly pending = new PendingSlices();
   private readonly hopping: HoppingWindows | undefined;
   private readonly columns: readonly Column[];
-  private readonly mergeRows: (batch: Batch) => void;
+  private readonly mergeRows: Strip;
   private readonly writeResults: (states: States, group: number, row: number) => void;
   /** The window being emitted, or the last one that was. */
   private window = -Infinity;
@@ -64,28 +65,23 @@ export class FinalAggregateOperator implements StatefulOperator {
     );
   }
 
-  private compileMergeRows(): (batch: Batch) => void {
+  private compileMergeRows(): Strip {
     const program = new Program();
-    const { layout, table, states } = this.slices;
-    const { keys } = this.node;
-    const key = program.ref(table.key);
+    const { layout, states, table } = this.slices;
+    const firstWindow = this.node.keys.length;
     const numbers = Array.from(layout.initial, () => program.variable());
     const group = layout.open(program, program.ref(states), js`group`);
-    const objectAt = (i: number) => js`columns[${keys.length + numbers.length + i}].objects[row]`;
-    return program.compile(js`function mergeRows({ length, columns }) {
-      ${numbers.map((name, i) => js`const ${name} = columns[${keys.length + i}].numbers;`)}
-      for (let row = 0; row < length; row++) {
-        ${key}.length = 0;
-        ${keys.map((_, i) => js`${key}.addCell(columns[${i}], row);`)}
-        const first = ${numbers[FIRST_WINDOW]}[row], group = ${program.ref(this.slices)}.entry(first, ${numbers[LAST_WINDOW]}[row]);
-        if (${program.ref(table)}.wasAdded) ${program.ref(this.pending)}.add(group, first);
+    const objectAt = (i: number) => js`columns[${firstWindow + 2 + numbers.length + i}].objects[row]`;
+    const incoming = layout.statesAt((i) => js`${numbers[i]}[row]`, objectAt);
+    return program.compile(js`function mergeRows({ columns }, from, to) {
+      ${numbers.map((name, i) => js`const ${name} = columns[${firstWindow + 2 + i}].numbers;`)}
+      for (let row = from; row < to; row++) {
+        const group = ${program.ref(this.slices)}.entry(columns, row);
+        if (${program.ref(table)}.wasAdded) ${program.ref(this.pending)}.add(group, columns[${firstWindow}].numbers[row]);
         ${group.code}
-        ${layout.merge(
-          program,
-          group.parts,
-          layout.statesAt((i) => js`${numbers[i]}[row]`, objectAt),
-        )}
+        ${layout.merge(program, group.parts, incoming)}
       }
+      return 0;
     }`);
   }
 
@@ -101,13 +97,13 @@ export class FinalAggregateOperator implements StatefulOperator {
         js`result`,
         accumulator.isFloat?.(group.parts[i]),
       );
-      return js`{ const result = ${accumulator.result(group.parts[i], program)}; ${store(result, program.ref(this.columns[keys.length + i]), js`row`)} }`;
+      return js`{ const result = ${accumulator.result(group.parts[i], program)}; ${store(result, cellIn(program.ref(this.columns[keys.length + i]), js`row`))} }`;
     });
     return program.compile(js`function writeResults(states, group, row) { ${group.code} ${writes} }`);
   }
 
   push(batch: Batch): void {
-    if (this.passedWatermark < Infinity) this.mergeRows(batch);
+    if (this.passedWatermark < Infinity) runStrips(this.mergeRows, batch);
   }
 
   advance(watermark: number, isCheckpoint: boolean): void {
@@ -200,11 +196,7 @@ export class FinalAggregateOperator implements StatefulOperator {
 
   snapshot(state: StateStore): void {
     state.saveProgress(this.passedWatermark);
-    this.slices.copyOut((batch) => {
-      const firsts = batch.columns[this.node.keys.length + FIRST_WINDOW].numbers;
-      for (let row = 0; row < batch.length; row++) firsts[row] = Math.max(firsts[row], this.window + 1);
-      state.saveRows(batch);
-    });
+    this.slices.copyOut(this.window + 1, (batch) => state.saveRows(batch));
   }
 
   restore(progress: number): void {

@@ -22,14 +22,14 @@ export class GroupTable {
   idLimit = 0;
   liveCount = 0;
   arena = new Int32Array(256);
-  private arenaLength = 0;
+  arenaLength = 0;
   private slots = new Int32Array(2 * LEAST_SLOTS);
   private usedSlots = 0;
   /** Each id's place in `arena`; 0 if it is free. */
   private places = new Int32Array(LEAST_SLOTS);
   private freeIds: number[] = [];
   /** Random, so that no input can be made to collide. */
-  private readonly seed = (Math.random() * 2 ** 30) | 0;
+  readonly seed = (Math.random() * 2 ** 30) | 0;
 
   find(): number {
     const { slots, arena } = this;

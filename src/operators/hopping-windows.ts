@@ -13,7 +13,7 @@
 
 import { States } from "./aggregate-states.ts";
 import { GroupTable } from "./group-table.ts";
-import type { Slices } from "./slices.ts";
+import { SLICE_WORDS, type Slices } from "./slices.ts";
 
 export type Merge = (target: States, targetGroup: number, source: States, sourceGroup: number) => void;
 
@@ -50,22 +50,22 @@ export class HoppingWindows {
 
   /** Takes in an entry whose first window is the next to close. */
   admit(entry: number): void {
-    const { states } = this.slices;
+    const { slices } = this;
     const queue = this.queueFor(entry);
     const { entries } = queue;
     let at = entries.length;
-    for (; at > queue.head && states.lastWindow(entries[at - 1]) > states.lastWindow(entry); at--)
+    for (; at > queue.head && slices.lastWindow(entries[at - 1]) > slices.lastWindow(entry); at--)
       entries[at] = entries[at - 1];
     entries[at] = entry;
     if (at < queue.frontEnd) queue.frontEnd = -1;
-    else if (!this.isBulky) this.merge(this.backs, queue.key, states, entry);
+    else if (!this.isBulky) this.merge(this.backs, queue.key, slices.states, entry);
   }
 
   private queueFor(entry: number): Queue {
     const { keys } = this;
-    const { table, sliceWords } = this.slices;
+    const { table } = this.slices;
     const place = table.placeOf(entry);
-    const end = place + table.arena[place - 1] - sliceWords;
+    const end = place + table.arena[place - 1] - SLICE_WORDS;
     keys.key.length = 0;
     for (let at = place; at < end; at++) keys.key.addWord(table.arena[at]);
     const key = keys.find();
@@ -86,7 +86,7 @@ export class HoppingWindows {
       const { entries, key } = queue;
       this.combine(queue);
       take(key, this.total);
-      while (queue.head < entries.length && slices.states.lastWindow(entries[queue.head]) <= window)
+      while (queue.head < entries.length && slices.lastWindow(entries[queue.head]) <= window)
         slices.release(entries[queue.head++]);
       if (queue.head < entries.length) queues[kept++] = queue;
       else {

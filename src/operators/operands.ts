@@ -2,9 +2,9 @@
 
 import { cellValue } from "../data/cells.ts";
 import { type Code, joined, js, type Program } from "../data/code.ts";
-import { BOOL_TAG, DATE_TAG, FLOAT_TAG, INT_TAG, NULL_TAG, TEXT_TAG, TIME_TAG } from "../data/tags.ts";
+import { BOOL_TAG, DATE_TAG, FLOAT_TAG, INT_TAG, NULL_TAG, TIME_TAG } from "../data/tags.ts";
 import { type DataType, isTemporal } from "../data/types.ts";
-import type { Operand } from "../functions/definition.ts";
+import type { Cell, Operand } from "../functions/definition.ts";
 import type { Expr } from "../plan/expr.ts";
 
 export const TRUE = js`true`;
@@ -30,17 +30,29 @@ export function valueOperand(type: DataType, isNull: Code, value: Code, isFloat?
   };
 }
 
-/** `tags` and `numbers` may name arrays that the loop holds already. */
-export function cellOperand(
-  program: Program,
-  type: DataType,
-  column: Code,
-  row: Code,
-  tags = js`${column}.tags`,
-  numbers = js`${column}.numbers`,
-): Operand {
-  const tag = js`${tags}[${row}]`;
-  const plain = js`${numbers}[${row}]`;
+type Arrays = Record<"tags" | "numbers" | "spans" | "view", Code>;
+
+/** `held` names arrays of the column that the loop has at hand. */
+export function cellIn(column: Code, row: Code, held: Partial<Arrays> = {}): Cell {
+  const {
+    tags = js`${column}.tags`,
+    numbers = js`${column}.numbers`,
+    spans = js`${column}.spans`,
+    view = js`${column}.heap.view`,
+  } = held;
+  return {
+    column,
+    row,
+    view,
+    tag: js`${tags}[${row}]`,
+    number: js`${numbers}[${row}]`,
+    start: js`${spans}[${row} << 1]`,
+    end: js`${spans}[${row} << 1 | 1]`,
+  };
+}
+
+export function cellOperand(program: Program, type: DataType, cell: Cell): Operand {
+  const { column, row, tag, number: plain } = cell;
   const isPlain = isAlwaysPlain(type) ? TRUE : isNeverPlain(type) ? FALSE : js`(${tag} - ${INT_TAG} >>> 0 < 2)`;
   let value = js`(${isPlain} ? ${plain} : ${program.call(cellValue, column, row)})`;
   if (type.kind === "bool") value = js`(${plain} !== 0)`;
@@ -49,29 +61,27 @@ export function cellOperand(
     ...valueOperand(type, js`(${tag} === ${NULL_TAG})`, value, js`(${tag} === ${FLOAT_TAG})`),
     isPlain,
     plain,
-    cell: { column, row, tag },
+    cell,
   };
 }
 
 /** Writes an operand into a column that owns its heap. */
-export function store(operand: Operand, column: Code, row: Code): Code {
-  const { type, isNull, value, isFloat, cell } = operand;
+export function store(
+  { type, isNull, value, isFloat, isPlain, cell }: Operand,
+  { column, row, tag, number }: Cell,
+): Code {
   if (cell !== undefined) return js`${column}.copyCell(${row}, ${cell.column}, ${cell.row});`;
-  const scalar = (tag: number, number = value) => js`setScalar(${row}, ${tag}, ${number})`;
-  const setters: Record<DataType["kind"], Code> = {
+  const scalar = (ownTag: Code | number, own = value) => js`{ ${tag} = ${ownTag}; ${number} = ${own}; }`;
+  const general = js`${column}.setValue(${row}, ${value});`;
+  const writes: Partial<Record<DataType["kind"], Code>> = {
     bool: scalar(BOOL_TAG, js`${value} ? 1 : 0`),
-    float: scalar(FLOAT_TAG),
     time: scalar(TIME_TAG),
     date: scalar(DATE_TAG),
-    int: js`setNumber(${row}, ${value}, false)`,
-    number: js`setNumber(${row}, ${value}, ${isFloat})`,
-    string: js`setText(${row}, ${value}, ${TEXT_TAG})`,
-    nested: js`setValue(${row}, ${value})`,
-    null: js`setValue(${row}, null)`,
-    any: js`setValue(${row}, ${value})`,
+    string: js`${column}.setText(${row}, ${value});`,
   };
-  const floatFirst = type.kind === "any" ? js`if (${isFloat}) ${column}.${scalar(FLOAT_TAG)}; else` : js``;
-  return js`if (${isNull}) ${column}.tags[${row}] = ${NULL_TAG}; else ${floatFirst} ${column}.${setters[type.kind]};`;
+  const write =
+    writes[type.kind] ?? js`if (${isPlain}) ${scalar(js`${isFloat} ? ${FLOAT_TAG} : ${INT_TAG}`)} else ${general}`;
+  return js`if (${isNull}) ${tag} = ${NULL_TAG}; else ${write}`;
 }
 
 export const anyNull = (operands: readonly Operand[]): Code =>

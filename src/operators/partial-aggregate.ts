@@ -1,69 +1,86 @@
 import type { Batch } from "../data/batch.ts";
 import { type Code, js } from "../data/code.ts";
 import { isoTime } from "../data/iso-time.ts";
-import { isTumbling, type WindowGrid, windowGrid } from "../data/windows.ts";
+import { type WindowGrid, windowGrid } from "../data/windows.ts";
 import type { AggregateWindow, PartialAggregate } from "../plan/nodes.ts";
+import { StateLayout } from "./aggregate-states.ts";
 import { anyNull } from "./operands.ts";
 import type { Host, Operator } from "./operator.ts";
+import { PartialRows } from "./partial-rows.ts";
+import { PartialTable } from "./partial-table.ts";
 import type { RowCompiler } from "./row-compiler.ts";
 import { compileRowLoop, type RowLoop } from "./row-loop.ts";
-import { Slices } from "./slices.ts";
 
-/** Beyond this the table outgrows the processor's cache, and the groups are better merged where they belong. */
-const MOST_ENTRIES = 100_000;
+const [FROM, UNTIL, FIRST, LAST, CLOSES_AT] = [0, 1, 2, 3, 4];
 
 export class PartialAggregateOperator implements Operator {
   private readonly node: PartialAggregate;
   private readonly next: Operator;
   private readonly host: Host;
   private readonly grid: WindowGrid | undefined;
-  private readonly slices: Slices;
+  private readonly layout: StateLayout;
+  private readonly table: PartialTable;
+  /** The slice of the last row: the times that it spans, its windows, and when the first of them closes. */
+  private readonly slice = new Float64Array(5);
   private readonly loop: RowLoop;
-  /** The first window that any entry counts in. */
-  earliest = Infinity;
 
   constructor(node: PartialAggregate, next: Operator, host: Host) {
     this.node = node;
     this.next = next;
     this.host = host;
     this.grid = node.window && windowGrid(node.window.spec);
-    this.slices = new Slices(node);
+    this.layout = new StateLayout(node.calls);
+    this.table = new PartialTable(
+      node.keys.length,
+      this.layout,
+      new PartialRows(node.keys.length, this.layout, (batch) => next.push(batch)),
+    );
     this.loop = compileRowLoop(node.input.columns, node.steps, host, (compiler) => this.compileUpdate(compiler));
   }
 
   private compileUpdate(compiler: RowCompiler): void {
     const { program } = compiler;
     const { keys, calls, window } = this.node;
-    const { table, layout, states } = this.slices;
     const args = calls.map((call) => call.args.map((arg) => compiler.compile(arg)));
     const cells = keys.map((key) => compiler.inCell(compiler.compile(key)));
-    const key = program.ref(table.key);
-    const group = layout.open(program, program.ref(states), js`group`);
+    const { code, states } = this.table.compileLookup(program, cells);
     compiler.emit(js`
       ${window ? this.compileWindows(compiler, window) : js`const first = 0, last = 0;`}
-      ${key}.length = 0;
-      ${cells.map(({ column, row }) => js`${key}.addCell(${column}, ${row});`)}
-      const group = ${program.ref(this.slices)}.entry(first, last);
-      if (${program.ref(table)}.wasAdded && first < ${program.ref(this)}.earliest) ${program.ref(this)}.earliest = first;
-      ${group.code}
-      ${layout.accumulators.map((accumulator, i) => js`if (!(${anyNull(args[i])})) { ${accumulator.add(group.parts[i], args[i], program)} }`)}`);
+      ${code}
+      ${this.layout.accumulators.map((accumulator, i) => js`if (!(${anyNull(args[i])})) { ${accumulator.add(states[i], args[i], program)} }`)}`);
   }
 
   /** Sets `first` and `last` to the row's windows that were still open when it came. */
-  private compileWindows(compiler: RowCompiler, { spec, time, watermark, rowStart }: AggregateWindow): Code {
+  private compileWindows(compiler: RowCompiler, { time, watermark, rowStart }: AggregateWindow): Code {
     const { program } = compiler;
-    const grid = program.ref(this.grid);
     const rowTime = compiler.compile(time).value;
     const isRepeated = this.node.steps.some((step) => step.kind === "windows" && step.start.id === rowStart?.id);
     const place = isRepeated && rowStart ? compiler.compile(rowStart).value : rowTime;
-    const range = js`const last = ${grid}.last(${place}); let first = ${isRepeated || isTumbling(spec) ? js`last` : js`${grid}.first(${rowTime})`};`;
+    const slice = program.ref(this.slice);
+    const range = js`
+      if (!(${place} >= ${slice}[${FROM}] && ${place} < ${slice}[${UNTIL}])) ${program.ref(this)}.moveTo(${place}, ${isRepeated});
+      const last = ${slice}[${LAST}];
+      let first = ${slice}[${FIRST}];`;
     if (watermark === undefined) return range;
     const mark = compiler.compile(watermark).value;
     return js`${range}
-      if (${grid}.closesAt(first) <= ${mark}) {
-        first = ${program.ref(this)}.reportLate(batch, row, ${rowTime}, ${mark}, first, last);
+      if (${slice}[${CLOSES_AT}] <= ${mark}) {
+        first = +${program.ref(this)}.reportLate(batch, row, ${rowTime}, ${mark}, first, last);
         if (first > last) continue;
       }`;
+  }
+
+  /** With `isAlone`, the time is the start of the one window that the row counts in. */
+  moveTo(time: number, isAlone: boolean): void {
+    const { slice } = this;
+    const grid = this.grid as WindowGrid;
+    const last = grid.last(time);
+    const first = isAlone ? last : grid.first(time);
+    slice[FIRST] = first;
+    slice[LAST] = last;
+    slice[CLOSES_AT] = grid.closesAt(first);
+    slice[FROM] = Math.max(grid.opensAt(last), grid.closesAt(first - 1));
+    slice[UNTIL] = Math.min(grid.opensAt(last + 1), slice[CLOSES_AT]);
   }
 
   /** Returns the first window that is still open. */
@@ -80,24 +97,16 @@ export class PartialAggregateOperator implements Operator {
 
   push(batch: Batch): void {
     this.loop(batch);
-    if (this.slices.table.liveCount > MOST_ENTRIES) this.flush();
   }
 
   advance(watermark: number, isCheckpoint: boolean): void {
-    const { grid, earliest, slices } = this;
-    if (watermark === Infinity && grid === undefined && this.node.keys.length === 0) {
-      // A total over no rows is still one row.
-      slices.table.key.length = 0;
-      slices.entry(0, 0);
+    const { grid, table } = this;
+    if (isCheckpoint || watermark === Infinity) table.flush(Infinity);
+    else if (grid !== undefined && table.earliest < Infinity && grid.closesAt(table.earliest) <= watermark) {
+      table.flush(Math.max(table.earliest + 1, grid.first(watermark)));
     }
-    const isDue = grid !== undefined && earliest < Infinity && grid.closesAt(earliest) <= watermark;
-    if (isDue || isCheckpoint || watermark === Infinity) this.flush();
+    // A total over no rows is still one row.
+    if (watermark === Infinity && grid === undefined && this.node.keys.length === 0) table.handOverEmptyGroup();
     this.next.advance(watermark, isCheckpoint);
-  }
-
-  private flush(): void {
-    this.slices.copyOut((batch) => this.next.push(batch));
-    this.slices.clear();
-    this.earliest = Infinity;
   }
 }

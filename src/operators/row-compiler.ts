@@ -1,3 +1,4 @@
+import type { Batch } from "../data/batch.ts";
 import { FieldPicker } from "../data/cells.ts";
 import { type Code, js, Program } from "../data/code.ts";
 import { Column } from "../data/column.ts";
@@ -5,12 +6,12 @@ import { rejectRow } from "../data/errors.ts";
 import { exactArithmetic } from "../data/integers.ts";
 import type { DataType } from "../data/types.ts";
 import { zoneNamed } from "../data/zone.ts";
-import type { Operand } from "../functions/definition.ts";
+import type { Cell, Operand } from "../functions/definition.ts";
 import { SCALARS } from "../functions/registry.ts";
 import type { Arithmetic, Call, Constant, Expr, Field, Literal, Logic, Ref } from "../plan/expr.ts";
 import { compileCast } from "./casts.ts";
 import { compileComparison, compileMembership } from "./comparisons.ts";
-import { anyNull, type Compiler, cellOperand, FALSE, type Result, store, valueOperand } from "./operands.ts";
+import { anyNull, type Compiler, cellIn, cellOperand, FALSE, type Result, store, valueOperand } from "./operands.ts";
 
 const ARITHMETIC = { "+": js`+`, "-": js`-`, "*": js`*`, "/": js`/`, "%": js`%` };
 
@@ -23,8 +24,26 @@ export class RowCompiler implements Compiler {
   private readonly inputs: readonly Ref[];
   private readonly operands = new Map<number, Operand>();
 
-  constructor(inputs: readonly Ref[]) {
+  /** Each says whether a batch has what the code was generated for. */
+  readonly guards: ((batch: Batch) => boolean)[] = [];
+  private readonly model: Batch | undefined;
+
+  /** With a `model`, the code takes that batch's arrays for constants, which spares V8 most of its checks. */
+  constructor(inputs: readonly Ref[], model: Batch | undefined) {
     this.inputs = inputs;
+    this.model = model;
+  }
+
+  /** A name for something that stays the same throughout a batch. */
+  held(read: (batch: Batch) => unknown): Code {
+    if (this.model !== undefined) {
+      const value = read(this.model);
+      this.guards.push((batch) => read(batch) === value);
+      return this.program.ref(value);
+    }
+    const name = this.program.variable();
+    this.prologue.push(js`const ${name} = ${this.program.call(read, js`batch`)};`);
+    return name;
   }
 
   emit(code: Code): void {
@@ -54,11 +73,11 @@ export class RowCompiler implements Compiler {
   }
 
   /** The operand in a cell: its own, or one that it is copied to. */
-  inCell(operand: Operand): NonNullable<Operand["cell"]> {
+  inCell(operand: Operand): Cell {
     if (operand.cell !== undefined) return operand.cell;
-    const column = this.program.ref(new Column(1));
-    this.emit(js`${column}.heap.used = 0; ${store(operand, column, js`0`)}`);
-    return { column, row: js`0`, tag: js`${column}.tags[0]` };
+    const cell = cellIn(this.program.ref(new Column(1)), js`0`);
+    this.emit(js`${cell.column}.heap.used = 0; ${store(operand, cell)}`);
+    return cell;
   }
 
   compile(expr: Expr): Operand {
@@ -98,11 +117,15 @@ export class RowCompiler implements Compiler {
   private input(ref: Ref): Operand {
     const index = this.inputs.findIndex(({ id }) => id === ref.id);
     if (index < 0) throw new Error(`the plan reads the column ${ref.label}, which its input lacks`);
-    const [column, tags, numbers] = [0, 1, 2].map(() => this.program.variable());
-    this.prologue.push(
-      js`const ${column} = batch.columns[${index}], ${tags} = ${column}.tags, ${numbers} = ${column}.numbers;`,
+    const held = (read: (column: Column) => unknown) => this.held((batch) => read(batch.columns[index]));
+    const isNumbers = ref.type.kind === "float" || ref.type.kind === "time";
+    const text = isNumbers ? {} : { spans: held(({ spans }) => spans), view: held(({ heap }) => heap.view) };
+    const cell = cellIn(
+      held((column) => column),
+      js`row`,
+      { tags: held(({ tags }) => tags), numbers: held(({ numbers }) => numbers), ...text },
     );
-    const operand = cellOperand(this.program, ref.type, column, js`row`, tags, numbers);
+    const operand = cellOperand(this.program, ref.type, cell);
     this.bind(ref, operand);
     return operand;
   }
@@ -118,7 +141,7 @@ export class RowCompiler implements Compiler {
     const { column, row } = this.inCell(this.compile(args[0]));
     const picker = new FieldPicker(name);
     this.emit(js`${this.program.ref(picker)}.pick(${column}, ${row});`);
-    return cellOperand(this.program, type, this.program.ref(picker.cell), js`0`);
+    return cellOperand(this.program, type, cellIn(this.program.ref(picker.cell), js`0`));
   }
 
   private arithmetic({ operator, args, type, rejectsZero }: Arithmetic): Operand {

@@ -1,6 +1,7 @@
 import type { Batch } from "../data/batch.ts";
 import { type Code, js, NOTHING } from "../data/code.ts";
 import { RowFault, rejectRow } from "../data/errors.ts";
+import { runStrips, type Strip } from "../data/strips.ts";
 import { windowGrid } from "../data/windows.ts";
 import type { Ref } from "../plan/expr.ts";
 import type { Step } from "../plan/nodes.ts";
@@ -11,6 +12,13 @@ import { RowCompiler } from "./row-compiler.ts";
 /** Runs over a batch, and returns the variable `count`, which the body may raise. */
 export type RowLoop = (batch: Batch) => number;
 
+interface Variant {
+  readonly strip: Strip;
+  readonly guards: readonly ((batch: Batch) => boolean)[];
+}
+
+const MOST_VARIANTS = 8;
+
 /** One loop that runs the steps and then `body` on each row. A fault in a row rejects it, and the loop goes on. */
 export function compileRowLoop(
   inputs: readonly Ref[],
@@ -18,7 +26,29 @@ export function compileRowLoop(
   host: Host,
   body: (compiler: RowCompiler) => void,
 ): RowLoop {
-  const compiler = new RowCompiler(inputs);
+  const compile = (model: Batch | undefined) =>
+    compileVariant(new RowCompiler(inputs, model), inputs, steps, host, body);
+  const variants: Variant[] = [];
+  let general: Variant | undefined;
+  return (batch) => {
+    let variant = variants.findLast(({ guards }) => guards.every((guard) => guard(batch)));
+    // The batches of a source use the same arrays again and again, whereas an exchange brings new ones each time.
+    if (variant === undefined && batch.origins !== undefined && variants.length < MOST_VARIANTS) {
+      variant = compile(batch);
+      variants.push(variant);
+    }
+    if (variant === undefined) general ??= compile(undefined);
+    return runStrips(((variant ?? general) as Variant).strip, batch);
+  };
+}
+
+function compileVariant(
+  compiler: RowCompiler,
+  inputs: readonly Ref[],
+  steps: readonly Step[],
+  host: Host,
+  body: (compiler: RowCompiler) => void,
+): Variant {
   const { program } = compiler;
   const perRow = compiler.capture(() => {
     const closers = steps.map((step) => compileStep(compiler, step));
@@ -29,15 +59,15 @@ export function compileRowLoop(
     if (!(error instanceof RowFault)) throw error;
     host.reject(batch, row, error.reason, inputs);
   };
-  return program.compile(js`function rowLoop(batch) {
-    const length = batch.length;
-    let count = 0;
+  const strip = program.compile<Strip>(js`function rowLoop(batch, from, to, before) {
+    let count = before | 0;
     ${compiler.prologue}
-    for (let row = 0; row < length; row++) {
+    for (let row = from | 0, end = to | 0; row < end; row++) {
       try { ${perRow} } catch (error) { ${program.ref(onError)}(error, batch, row); }
     }
     return count;
   }`);
+  return { strip, guards: compiler.guards };
 }
 
 /** Returns the code that ends the step's block, if it opens one. */

@@ -30,7 +30,7 @@ export interface DispatchOptions {
   readonly wake: () => void;
 }
 
-const PIECES_PER_LANE = 6;
+const PIECES_PER_LANE = 4;
 /** The first piece of each of several timelines is small, as it serves only to find which is slowest. */
 const PROBE_BYTES = 16_384;
 

@@ -49,7 +49,7 @@ export interface JobOptions {
   onRound(rejected: readonly Incident[], late: readonly Incident[], totals: Totals): Promise<unknown> | undefined;
 }
 
-const BATCH_BYTES = 512 * 1024;
+const BATCH_BYTES = 2 ** 20;
 const MOST_HEAP_SHARE = 0.8;
 
 export class Job {

@@ -66,10 +66,7 @@ export class Lane {
         lane: index,
         host,
         turnsFor: (clock) => this.turnsFor(clocks.indexOf(clock)),
-        send: (lane, parcel) =>
-          lane === index
-            ? this.receive({ parcel })
-            : links.toLane(lane, { parcel }),
+        send: (lane, parcel) => (lane === index ? this.receive({ parcel }) : links.toLane(lane, { parcel })),
         save: (node, state) => this.report.saved.set(node, state),
       },
       this.outputs,

@@ -29,7 +29,7 @@ export interface SharedLayout {
   readonly slots: readonly Slot[];
 }
 
-export const MOST_ROUNDS_IN_FLIGHT = 6;
+export const MOST_ROUNDS_IN_FLIGHT = 4;
 
 const ABORTED = 0;
 const CLAIMS = 1;

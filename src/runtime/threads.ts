@@ -22,7 +22,7 @@ export class Threads {
   constructor(laneCount: number) {
     this.workers = Array.from(
       { length: laneCount - 1 },
-      () => new Worker(new URL("../worker.js", import.meta.url), { execArgv: [] }),
+      () => new Worker(new URL("../../dist/worker.cjs", import.meta.url), { execArgv: [] }),
     );
     for (const worker of this.workers) worker.on("error", (error) => this.onFailure(error));
   }

@@ -1,0 +1,184 @@
+/**
+ * The loop that is generated for one query and one shape of record. It checks keys four bytes at a time, and
+ * expects values like those that it was shown. Keys in a steady order are tried in turn; otherwise a key's first
+ * bytes pick its code. Whatever else a record holds goes to the decoder's general path, from the point reached.
+ *
+ * Invariant: the loop holds the decoder's buffer and columns as constants, which spares V8 a check at
+ * every access. It must be generated anew when they are replaced.
+ */
+
+import { type Code, joined, js, Program } from "../data/code.ts";
+import type { Column } from "../data/column.ts";
+import {
+  CLOSE_RECORD,
+  COMMA,
+  endOfPlainText,
+  NEWLINE,
+  OPEN_RECORD,
+  POINT,
+  QUOTE,
+  unusualBytes,
+} from "../data/json-scan.ts";
+import { endOfNumber, readShortNumber } from "../data/number-text.ts";
+import { STRIP_ROWS } from "../data/strips.ts";
+import { TEXT_TAG } from "../data/tags.ts";
+import type { Decoder } from "./decoder.ts";
+import type { Member } from "./json-shape.ts";
+
+export interface WantedMember extends Member {
+  readonly column: Column | undefined;
+}
+
+/** The general path. Each method returns the position after what it read, or a negative number. */
+export interface GeneralPath extends Decoder {
+  readMemberValue(column: Column | undefined, row: number, p: number): number;
+  /** From the start of a record, or from the end of one of its values, to its end. */
+  readRest(row: number, p: number, isStart: boolean): number;
+  /** Takes over at `position`, where a record has failed to read, or is not followed by a plain line break. */
+  finishRecord(end: number): boolean;
+}
+
+/** V8 does not optimize a function that is much larger than this many members make it. */
+const MOST_MEMBERS = 150;
+/** Beyond this, code that is tuned to each value takes longer to compile than it saves. */
+const MOST_TUNED_MEMBERS = 32;
+const LONGEST_TUNED_TEXT = 40;
+
+const wordAt = (offset: number): Code => js`view.getInt32(p + ${offset} | 0, true)`;
+
+/** The offsets of words that cover at least four bytes. The last may overlap the one before. */
+const covering = (length: number): number[] =>
+  Array.from({ length: Math.ceil(length / 4) }, (_, i) => Math.min(4 * i, length - 4));
+
+function matches(expected: string): Code {
+  const bytes = Buffer.from(expected, "latin1");
+  return joined(
+    covering(bytes.length).map((offset) => js`${wordAt(offset)} === ${bytes.readInt32LE(offset)}`),
+    js` && `,
+  );
+}
+
+/** Passes one space without a branch, which would be mispredicted. */
+const SKIP_SPACE = js`p = p + (bytes[p] === 32 | 0) | 0;`;
+
+/** The loop decodes a strip of rows, and returns whether it should be called again. */
+export function compileJsonLoop(
+  decoder: GeneralPath,
+  all: readonly WantedMember[],
+  isOrdered: boolean,
+  isDocument: boolean,
+): () => boolean {
+  const program = new Program();
+  const self = program.ref(decoder);
+  const members = all.slice(0, MOST_MEMBERS);
+  const values = members.map((member) => readsValue(program, self, member, members.length <= MOST_TUNED_MEMBERS));
+  const readsRest = (isStart: Code) => js`{ p = ${self}.readRest(row, p, ${isStart}); break record; }`;
+  const record = isOrdered ? inTurn(members, values, readsRest) : byFirstBytes(members, values, readsRest);
+  const { heap, records, lines } = decoder;
+
+  return program.compile(js`function decodeRows() {
+    const bytes = ${program.ref(heap.bytes)}, view = ${program.ref(heap.view)}, end = ${self}.end | 0;
+    const records = ${program.ref(records)}, lines = ${program.ref(lines)};
+    let p = ${self}.position | 0, row = ${self}.length | 0, line = ${self}.lineCount | 0, q = 0, word = 0;
+    const stop = Math.min(row + ${STRIP_ROWS}, ${lines.length});
+    while (p < end && row < stop) {
+      const start = p;
+      record: { ${record} }
+      if (${!isDocument} && p >= 0 && (bytes[q = p] === ${NEWLINE} || (bytes[p] === 13 && bytes[++q] === ${NEWLINE}))) {
+        records[2 * row] = start; records[2 * row + 1] = p; lines[row++] = line++; p = q + 1 | 0;
+        continue;
+      }
+      ${self}.position = start; ${self}.length = row; ${self}.lineCount = line;
+      if (!${self}.finishRecord(p)) return false;
+      p = ${self}.position | 0; row = ${self}.length | 0; line = ${self}.lineCount | 0;
+    }
+    ${self}.position = p; ${self}.length = row; ${self}.lineCount = line;
+    return p < end && row < ${lines.length};
+  }`);
+}
+
+function inTurn(members: readonly Member[], values: readonly Code[], readsRest: (isStart: Code) => Code): Code {
+  const [first, ...rest] = members.map(
+    ({ lead }, i) => js`if (${matches(lead)}) { p = p + ${lead.length} | 0; ${values[i]} }`,
+  );
+  if (first === undefined) return readsRest(js`true`);
+  return js`${first} else ${readsRest(js`true`)}
+    ${rest}
+    if (bytes[p] === ${CLOSE_RECORD}) p = p + 1 | 0; else ${readsRest(js`false`)}`;
+}
+
+function byFirstBytes(members: readonly Member[], values: readonly Code[], readsRest: (isStart: Code) => Code): Code {
+  const leads = members.map(({ key }) => `${key}:`);
+  const { multiplier, shift, buckets } = spreadOut(leads.map((lead) => Buffer.from(lead, "latin1").readInt32LE(0)));
+  const readsMember = (i: number) =>
+    js`if (${matches(leads[i])}) { p = p + ${leads[i].length} | 0; ${SKIP_SPACE} ${values[i]} continue; }`;
+  return js`for (let mark = ${OPEN_RECORD}; ; mark = ${COMMA}) {
+    const before = p;
+    if (bytes[p] === mark) {
+      p = p + 1 | 0; ${SKIP_SPACE}
+      switch (Math.imul(${wordAt(0)}, ${multiplier}) >>> ${shift}) {
+        ${buckets.map((own, bucket) => js`case ${bucket}: ${own.map(readsMember)} break;`)}
+      }
+      p = before;
+    } else if (mark === ${COMMA} && bytes[p] === ${CLOSE_RECORD}) { p = p + 1 | 0; break; }
+    ${readsRest(js`mark === ${OPEN_RECORD}`)}
+  }`;
+}
+
+/** A hash that puts the words in as many buckets as it can, and the indexes of the words in each. */
+function spreadOut(words: readonly number[]): { multiplier: number; shift: number; buckets: number[][] } {
+  const shift = Math.clz32(words.length) - 1;
+  const bucketsBy = (multiplier: number) => words.map((word) => Math.imul(word, multiplier) >>> shift);
+  const spread = (multiplier: number) => new Set(bucketsBy(multiplier)).size;
+  const multiplier = Array.from({ length: 40 }, (_, i) => Math.imul(0x9e3779b1, 2 * i + 1)).reduce((a, b) =>
+    spread(b) > spread(a) ? b : a,
+  );
+  const buckets = Array.from({ length: 2 ** (32 - shift) }, (): number[] => []);
+  for (const [i, bucket] of bucketsBy(multiplier).entries()) buckets[bucket].push(i);
+  return { multiplier, shift, buckets };
+}
+
+function readsValue(program: Program, self: Code, { values, column }: WantedMember, isTuned: boolean): Code {
+  const general = js`if ((p = ${self}.readMemberValue(${program.ref(column)}, row, p)) < 0) break record;`;
+  const texts = values.filter((value) => value[0] === '"');
+  const numbers = values.filter((value) => /^[-\d]/.test(value));
+  if (texts.length > numbers.length) {
+    const spans = column && program.ref(column.spans);
+    const stores =
+      column && spans
+        ? js`${program.ref(column.tags)}[row] = ${TEXT_TAG}; ${spans}[2 * row] = p + 1; ${spans}[2 * row + 1] = q;`
+        : js``;
+    const textEnd = findsTextEnd(program, isTuned ? texts.map((text) => text.length - 2) : []);
+    return js`if (bytes[p] === ${QUOTE} && bytes[q = ${textEnd}] === ${QUOTE}) { ${stores} p = q + 1 | 0; } else ${general}`;
+  }
+  if (numbers.length === 0) return general;
+  if (column) {
+    const reads = program.call(
+      readShortNumber,
+      js`bytes, p, ${POINT}, ${program.ref(column.tags)}, ${program.ref(column.numbers)}, row`,
+    );
+    return js`if ((q = ${reads}) >= 0) p = q; else ${general}`;
+  }
+  const skips = js`if ((q = ${program.call(endOfNumber, js`bytes, p`)}) >= 0) p = q; else ${general}`;
+  if (!numbers.every((number) => /^[1-9]\d*$/.test(number))) return skips;
+  return js`for (q = p; bytes[q] - 48 >>> 0 < 10; ) q = q + 1 | 0;
+    if (bytes[p] > 48 && q > p && (bytes[q] === ${COMMA} || bytes[q] === ${CLOSE_RECORD})) p = q; else ${general}`;
+}
+
+/**
+ * An expression for the end of the text that opens at `p`. A search must finish before the next key can be read,
+ * whereas the processor runs ahead of a test of the usual length. Failing that, it starts at the least length.
+ */
+function findsTextEnd(program: Program, lengths: number[]): Code {
+  const search = (from: Code) => program.call(endOfPlainText, js`view`, js`p + ${from} | 0`);
+  lengths.sort((a, b) => a - b);
+  const median = lengths[lengths.length >> 1];
+  const isUsual = lengths.filter((length) => length === median).length >= 0.8 * lengths.length;
+  const known = isUsual ? median : lengths[Math.floor(lengths.length / 20)];
+  if (!(known >= 4 && known <= LONGEST_TUNED_TEXT)) return search(js`1`);
+  const tests = covering(known).map((offset) => js`(word = ${wordAt(1 + offset)}, ${unusualBytes(js`word`)})`);
+  const isPlain = js`((${joined(tests, js` | `)}) & ${0x80808080 | 0}) === 0`;
+  if (isUsual)
+    return js`(${isPlain} && bytes[p + ${1 + known} | 0] === ${QUOTE} ? p + ${1 + known} | 0 : ${search(js`1`)})`;
+  return search(js`(${isPlain} ? ${1 + known} : 1)`);
+}
