@@ -7,7 +7,6 @@ import type { LocatedIncident } from "../database/incident-log.ts";
 import { explainPlan } from "../plan/explain.ts";
 import type { Totals } from "../runtime/job.ts";
 import type { Threads } from "../runtime/threads.ts";
-import { tuneCompiler } from "./compiler-tuning.ts";
 import { type Flags, REJECTED_ROWS, SUCCEEDED } from "./flags.ts";
 import { counted, printable } from "./messages.ts";
 import { Progress } from "./progress.ts";
@@ -75,7 +74,6 @@ export async function run(planned: FilePlan, threads: Threads, flags: Flags): Pr
     });
   }
 
-  tuneCompiler();
   const { totals, checkpoint } = await fileRun.run().finally(() => progress?.stop());
   for (const message of held) say(message);
   if (checkpoint !== undefined && checkpoint.states.size > 0)

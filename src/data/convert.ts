@@ -5,7 +5,7 @@ import { cellValue, parseJson } from "./cells.ts";
 import type { Column } from "./column.ts";
 import { rejectRow } from "./errors.ts";
 import { isoDate, isoTime, wallText } from "./iso-time.ts";
-import { parseNumber } from "./number-text.ts";
+import { floatText, parseNumber } from "./number-text.ts";
 import { INT_TAG } from "./tags.ts";
 import { isAmbiguous, readSpelling, type TimeStyle, timeOfNumber, timeOfText } from "./time-spelling.ts";
 import { isInstant, isNested, isNumber, type Numeric, type Value } from "./value.ts";
@@ -13,6 +13,7 @@ import { type Zone, zoneNamed } from "./zone.ts";
 
 export function jsonText(value: Value): string {
   if (typeof value === "bigint") return String(value);
+  if (typeof value === "number" && Number.isFinite(value)) return floatText(value);
   if (Array.isArray(value)) return `[${value.map(jsonText).join(",")}]`;
   if (value instanceof Map)
     return `{${[...value].map(([key, field]) => `${JSON.stringify(key)}:${jsonText(field)}`).join(",")}}`;

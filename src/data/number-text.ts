@@ -161,7 +161,11 @@ function writeWhole(out: Heap, value: number): void {
   if (high !== 0) writeDigits(out, value - high * 1e9, 9);
 }
 
-/** Appends the shortest text that reads back as this finite number, as `String` gives it. */
+/** Beyond 2^53 it has an exponent, as plain digits would read back as an exact integer. */
+export const floatText = (value: number): string =>
+  Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : String(value);
+
+/** Appends `floatText` of a finite number, which is the shortest text that reads back as it. */
 export function writeNumber(out: Heap, value: number): void {
   out.reserve(32);
   const size = Math.abs(value);
@@ -177,7 +181,7 @@ export function writeNumber(out: Heap, value: number): void {
     out.bytes[out.used++] = POINT;
     writeDigits(out, millionths - whole * 1e6, 6);
     while (out.bytes[out.used - 1] === ZERO) out.used--;
-  } else if (!(size >= 1e-5 && size < 1e15 && writeLongFraction(out, size))) out.appendText(String(size));
+  } else if (!(size >= 1e-5 && size < 1e15 && writeLongFraction(out, size))) out.appendText(floatText(size));
 }
 
 const asDouble = new Float64Array(1);

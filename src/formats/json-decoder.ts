@@ -101,7 +101,8 @@ export class JsonDecoder extends Decoder implements GeneralPath {
     const { members, isOrdered } = learnShape(this.heap, this.position, this.end, this.isDocument);
     const wanted = members.flatMap((member) => {
       const { column, isExact } = this.targets.get(this.heap, member.at, member.at + member.key.length);
-      return isExact ? { ...member, column } : [];
+      // The loop reads keys four bytes at a time, which `"":` is too short for.
+      return isExact && member.key.length > 2 ? { ...member, column } : [];
     });
     // In turn, the first member is the one that opens the record.
     const keepsOrder = isOrdered && wanted[0]?.key === members[0]?.key;
@@ -119,7 +120,7 @@ export class JsonDecoder extends Decoder implements GeneralPath {
   readRest(row: number, start: number, isStart: boolean): number {
     const { heap, isDocument, targets } = this;
     const { bytes } = heap;
-    let p = skipSpace(bytes, start, isDocument);
+    let p = isStart ? start : skipSpace(bytes, start, isDocument);
     if (!isStart && bytes[p] === CLOSE_RECORD) return p + 1;
     if (bytes[p] !== (isStart ? OPEN_RECORD : COMMA)) return INVALID;
     this.strayCount++;
@@ -142,7 +143,11 @@ export class JsonDecoder extends Decoder implements GeneralPath {
   /** Returns false if the record needs more input. */
   finishRecord(end: number): boolean {
     const { bytes, view } = this.heap;
-    const start = skipSpace(bytes, this.position, false);
+    const start = this.position;
+    // A record must start at its brace. Files that were joined end to end keep their byte-order marks.
+    this.position =
+      (view.getInt32(start, true) & 0xffffff) === BYTE_ORDER_MARK ? start + 3 : skipSpace(bytes, start, false);
+    if (this.position > start) return true;
     let next = this.isDocument ? (end < 0 ? this.endOfBadRecord(start) : end) : bytes.indexOf(NEWLINE, start);
     if (end >= 0 && (this.isDocument || skipSpace(bytes, end, false) === next)) {
       this.records[2 * this.length] = start;
@@ -151,11 +156,6 @@ export class JsonDecoder extends Decoder implements GeneralPath {
     } else {
       this.clearRow();
       if (next < 0) return false;
-      // Files that were joined end to end keep their marks.
-      if ((view.getInt32(start, true) & 0xffffff) === BYTE_ORDER_MARK) {
-        this.position = start + 3;
-        return true;
-      }
       if (next > start) this.addFault(start, next, this.reasonFor(start, next, end));
     }
     if (!this.isDocument) {

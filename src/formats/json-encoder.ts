@@ -24,7 +24,6 @@ import {
   BOOL_TAG,
   DATE_TAG,
   FLOAT_TAG,
-  INT_TAG,
   JSON_TAG,
   NULL_TAG,
   OBJECT_TAG,
@@ -97,25 +96,16 @@ export function writeBare(out: Heap, column: Column, row: number): void {
 }
 
 export function writeJsonCell(out: Heap, column: Column, row: number): void {
-  switch (column.tags[row]) {
-    case TEXT_TAG:
-      return writeText(out, column.heap, column.spans[2 * row], column.spans[2 * row + 1]);
-    case INT_TAG:
-    case FLOAT_TAG:
-      return Number.isFinite(column.numbers[row]) ? writeNumber(out, column.numbers[row]) : out.appendText("null");
-    case TIME_TAG:
-    case DATE_TAG:
-      out.appendByte(QUOTE);
-      writeBare(out, column, row);
-      return out.appendByte(QUOTE);
-    case NULL_TAG:
-      return out.appendText("null");
-    case JSON_TAG:
-      return writeJson(out, column.heap, column.spans[2 * row], column.spans[2 * row + 1]);
-    case OBJECT_TAG:
-      return out.appendText(jsonText(cellValue(column, row)));
-    default:
-      return writeBare(out, column, row);
+  const tag = column.tags[row];
+  if (tag === TEXT_TAG) writeText(out, column.heap, column.spans[2 * row], column.spans[2 * row + 1]);
+  else if (tag === NULL_TAG || (tag === FLOAT_TAG && !Number.isFinite(column.numbers[row]))) out.appendText("null");
+  else if (tag === JSON_TAG) writeJson(out, column.heap, column.spans[2 * row], column.spans[2 * row + 1]);
+  else if (tag === OBJECT_TAG) out.appendText(jsonText(cellValue(column, row)));
+  else {
+    const isQuoted = tag === TIME_TAG || tag === DATE_TAG;
+    if (isQuoted) out.appendByte(QUOTE);
+    writeBare(out, column, row);
+    if (isQuoted) out.appendByte(QUOTE);
   }
 }
 

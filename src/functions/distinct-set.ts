@@ -3,7 +3,8 @@
  *
  * Invariants:
  * 1. While `few` is set it holds every value, and the tables are empty: most groups stay that small.
- * 2. Otherwise a finite number is in `numbers`, and any other value is a key in `words`.
+ * 2. Otherwise an integer below 2^36 is a bit in `blocks`, so that ids which lie close together take little room,
+ *    and any other value is a key in `words`.
  * 3. Both tables use open addressing and are at most half full. Each set has its own seed,
  *    as pouring one table into another in slot order is quadratic if they share a hash.
  */
@@ -11,16 +12,16 @@
 import { cellValue } from "../data/cells.ts";
 import { Column } from "../data/column.ts";
 import { resized } from "../data/heap.ts";
-import { hashWords, KeyWriter, placeInSlots, readKeyCell } from "../data/keys.ts";
+import { finishHash, hashWord, hashWords, KeyWriter, placeInSlots, readKeyCell } from "../data/keys.ts";
 import { TEXT_TAG } from "../data/tags.ts";
 import type { Value } from "../data/value.ts";
 
 export interface DistinctSet {
   few: (number | string)[] | undefined;
   seed: number;
-  /** An empty slot holds Infinity. */
-  numbers: Float64Array<ArrayBuffer>;
-  numberCount: number;
+  /** Pairs of an integer's high bits and a mask of its low five; the mask of an empty slot is 0. */
+  blocks: Int32Array<ArrayBuffer>;
+  blockCount: number;
   /** Pairs of a hash and the key's place in `words`; 0 for an empty slot. */
   slots: Int32Array<ArrayBuffer>;
   /** Each key's length, then the key. */
@@ -30,20 +31,19 @@ export interface DistinctSet {
 }
 
 const MOST_FEW = 12;
-const NO_NUMBERS = new Float64Array(0);
 const NO_WORDS = new Int32Array(0);
 const key = new KeyWriter();
 const scratch = new Column(1);
-const asDouble = new Float64Array(1);
-const asWords = new Int32Array(asDouble.buffer);
+
+const fitsBlock = (value: number): boolean => Math.floor(value) === value && Math.abs(value) < 2 ** 36;
 
 export function emptySet(): DistinctSet {
   const seed = (Math.random() * 2 ** 30) | 0;
   return {
     few: [],
     seed,
-    numbers: NO_NUMBERS,
-    numberCount: 0,
+    blocks: NO_WORDS,
+    blockCount: 0,
     slots: NO_WORDS,
     words: NO_WORDS,
     wordCount: 0,
@@ -51,14 +51,20 @@ export function emptySet(): DistinctSet {
   };
 }
 
-export const sizeOf = (set: DistinctSet | undefined): number =>
-  set ? (set.few?.length ?? set.numberCount + set.keyCount) : 0;
+export function sizeOf(set: DistinctSet | undefined): number {
+  if (set === undefined || set.few !== undefined) return set?.few?.length ?? 0;
+  const { blocks } = set;
+  let size = set.keyCount;
+  for (let slot = 1; slot < blocks.length; slot += 2)
+    for (let bits = blocks[slot]; bits !== 0; bits &= bits - 1) size++;
+  return size;
+}
 
 export function addValue(set: DistinctSet, value: Value): void {
   const { few } = set;
   if (few !== undefined && (typeof value === "number" || typeof value === "string")) {
     if (!few.includes(value) && few.push(value) > MOST_FEW) spill(set);
-  } else if (typeof value === "number" && Number.isFinite(value)) addNumber(set, value);
+  } else if (typeof value === "number" && fitsBlock(value)) addNumber(set, value);
   else {
     spill(set);
     scratch.reset(1);
@@ -79,32 +85,31 @@ function spill(set: DistinctSet): void {
 }
 
 export function addNumber(set: DistinctSet, value: number): void {
-  if (set.few !== undefined || !Number.isFinite(value)) {
-    addValue(set, value);
-    return;
-  }
-  if (2 * set.numberCount >= set.numbers.length) growNumbers(set, set.numberCount + 1);
-  const { numbers } = set;
-  const mask = numbers.length - 1;
-  asDouble[0] = value + 0;
-  for (let slot = hashWords(asWords, 0, 2, set.seed) & mask; numbers[slot] !== value; slot = (slot + 1) & mask) {
-    if (numbers[slot] === Infinity) {
-      numbers[slot] = value;
-      set.numberCount++;
-      return;
-    }
-  }
+  if (set.few === undefined && fitsBlock(value)) addBlock(set, Math.floor(value * 2 ** -5) | 0, 1 << value);
+  else addValue(set, value);
 }
 
-function growNumbers(set: DistinctSet, count: number): void {
-  const old = set.numbers;
-  set.numbers = new Float64Array(Math.max(64, 2 ** Math.ceil(Math.log2(2 * count + 1)))).fill(Infinity);
-  set.numberCount = 0;
-  addNumbers(set, old);
+function addBlock(set: DistinctSet, high: number, bits: number): void {
+  if (4 * set.blockCount >= set.blocks.length) growBlocks(set, set.blockCount + 1);
+  const { blocks } = set;
+  const mask = blocks.length - 2;
+  let slot = (finishHash(hashWord(high, set.seed)) << 1) & mask;
+  while (blocks[slot] !== high && blocks[slot + 1] !== 0) slot = (slot + 2) & mask;
+  if (blocks[slot + 1] === 0) set.blockCount++;
+  blocks[slot] = high;
+  blocks[slot + 1] |= bits;
 }
 
-function addNumbers(set: DistinctSet, numbers: Float64Array): void {
-  for (let i = 0; i < numbers.length; i++) if (numbers[i] !== Infinity) addNumber(set, numbers[i]);
+function growBlocks(set: DistinctSet, count: number): void {
+  const old = set.blocks;
+  set.blocks = new Int32Array(Math.max(64, 2 ** Math.ceil(Math.log2(4 * count + 1))));
+  set.blockCount = 0;
+  addBlocks(set, old);
+}
+
+function addBlocks(set: DistinctSet, blocks: Int32Array): void {
+  for (let slot = 0; slot < blocks.length; slot += 2)
+    if (blocks[slot + 1] !== 0) addBlock(set, blocks[slot], blocks[slot + 1]);
 }
 
 function addKeyOf(set: DistinctSet, column: Column, row: number): void {
@@ -148,8 +153,8 @@ export function mergeSets(set: DistinctSet | undefined, other: DistinctSet | und
   if (other.few !== undefined) for (const value of other.few) addValue(merged, value);
   else {
     spill(merged);
-    if (2 * other.numberCount > merged.numbers.length) growNumbers(merged, other.numberCount);
-    addNumbers(merged, other.numbers);
+    if (4 * other.blockCount > merged.blocks.length) growBlocks(merged, other.blockCount);
+    addBlocks(merged, other.blocks);
     for (let at = 0; at < other.wordCount; at += other.words[at] + 1)
       addKey(merged, other.words, at + 1, other.words[at]);
   }
@@ -158,7 +163,11 @@ export function mergeSets(set: DistinctSet | undefined, other: DistinctSet | und
 
 export function valuesOf(set: DistinctSet | undefined): Value[] {
   if (set === undefined || set.few !== undefined) return [...(set?.few ?? [])];
-  const values: Value[] = [...set.numbers.filter(Number.isFinite)];
+  const values: Value[] = [];
+  for (let slot = 0; slot < set.blocks.length; slot += 2) {
+    for (let bits = set.blocks[slot + 1]; bits !== 0; bits &= bits - 1)
+      values.push(set.blocks[slot] * 32 + 31 - Math.clz32(bits & -bits));
+  }
   for (let at = 0; at < set.wordCount; at += set.words[at] + 1) {
     scratch.reset(1);
     readKeyCell(set.words, at + 1, scratch, 0, false);

@@ -5,15 +5,6 @@ import { FLOAT, INT } from "../data/types.ts";
 import type { Numeric } from "../data/value.ts";
 import type { Accumulator, AggregateFunction, State } from "./definition.ts";
 
-/** Aggregate examples run on these rows, in this order. */
-export const EXAMPLE_ROWS = [
-  { x: 3, name: "b" },
-  { x: 1, name: "a" },
-  { x: null, name: "c" },
-  { x: 8, name: "a" },
-  { x: 3, name: null },
-];
-
 const addSlots = (state: State, other: State): Code =>
   js`${state.slots.map((slot, i) => js`${slot} += ${other.slots[i]};`)}`;
 

@@ -18,12 +18,14 @@ import { querySettings } from "./settings.ts";
 
 /** The steps in scope after a query's WITH, latest first. */
 export function withSteps(visible: readonly StepDefinition[], query: ast.Query): readonly StepDefinition[] {
-  return query.steps.reduce((steps, { name, query: body }, i) => {
-    if (query.steps.slice(0, i).some((earlier) => earlier.name.text.toLowerCase() === name.text.toLowerCase())) {
-      fail("duplicate_step", `there are two steps named "${name.text}"`, name.span);
-    }
-    return [{ name: name.text, query: body, steps }, ...steps];
-  }, visible);
+  const own = new Set<string>();
+  let steps = visible;
+  for (const { name, query: body } of query.steps) {
+    if (own.has(name.text.toLowerCase())) fail("duplicate_step", `there are two steps named "${name.text}"`, name.span);
+    own.add(name.text.toLowerCase());
+    steps = [{ name: name.text, query: body, steps }, ...steps];
+  }
+  return steps;
 }
 
 export function firstSelect(body: ast.Query["body"]): ast.Select {

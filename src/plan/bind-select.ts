@@ -244,12 +244,14 @@ function sorted(
   const arrival = relation
     .arrival()
     .flatMap((expr) => (expr.kind === "literal" ? [] : rising(steps.define(expr, "arrival order"))));
+  // Groups whose first rows are the same row, on two sides of a UNION, are told apart by their keys.
+  const groupKeys = relation.inputs.length > 1 && relation.scheme?.isPlaced ? relation.scheme.keys : [];
   const byWindow = closed !== undefined && (isLive || orderBy.length === 0);
   const isOneFile =
     relation.inputs.length === 1 && inputs.find(({ name }) => name === relation.inputs[0])?.partCount === 1;
   const comesInOrder = orderBy.length === 0 && relation.timeline !== undefined && (isLive || isOneFile);
   const sorting: Sorting = {
-    keys: [...(byWindow ? [rising(closed.end)] : []), ...written, ...arrival],
+    keys: [...(byWindow ? [rising(closed.end)] : []), ...written, ...arrival, ...groupKeys.map(rising)],
     limit: limit ?? Infinity,
     offset,
     release: byWindow ? "watermark" : comesInOrder ? "arrival" : "end",

@@ -42,8 +42,8 @@ class UnionBinder {
   }
 
   /** One column from an expression of each side, which is NULL where a side has none. */
-  private merge(label: string, valueOf: (side: Relation, index: number) => Expr | undefined): Ref {
-    const values = this.sides.map((side, i) => ({ expr: valueOf(side, i) ?? literal(null, NULL), span: this.span }));
+  private merge(label: string, ofSide: (side: Relation, index: number) => Expr | undefined): Ref {
+    const values = this.sides.map((side, i) => ({ expr: ofSide(side, i) ?? literal(null, NULL), span: this.span }));
     const { args, type } = unify(this.context, values);
     const sources = args.map((arg, i) => this.steps[i].define(arg, label));
     const existing = this.draft.merged.find((merged) =>
@@ -59,8 +59,8 @@ class UnionBinder {
     return ref;
   }
 
-  private mergeIfAny(label: string, valueOf: (side: Relation) => Expr | undefined): Ref | undefined {
-    const values = this.sides.map(valueOf);
+  private mergeIfAny(label: string, ofSide: (side: Relation) => Expr | undefined): Ref | undefined {
+    const values = this.sides.map(ofSide);
     return values.some((value) => value !== undefined) ? this.merge(label, (_, i) => values[i]) : undefined;
   }
 

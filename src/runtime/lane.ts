@@ -30,6 +30,11 @@ export interface Links {
   toCoordinator(message: CoordinatorMessage): void;
 }
 
+interface Reading {
+  readonly piece: Piece;
+  readonly result: ReadResult;
+}
+
 const LATE_EXAMPLES = 3;
 const ONE_ROW: Batch = { length: 1, columns: [], piece: 0, origins: undefined, deltas: undefined };
 
@@ -46,7 +51,7 @@ export class Lane {
   private readonly open = new Map<number, { readonly report: Report; unfinished: number }>();
   /** The report of the round that the current step belongs to. */
   private report = emptyReport(0);
-  private reading: { readonly piece: Piece; readonly result: ReadResult } | undefined;
+  private reading: Reading | undefined;
   private isScheduled = false;
 
   constructor(spec: JobSpec, index: number, links: Links, connectors: LaneConnectors) {
@@ -152,7 +157,7 @@ export class Lane {
     let passes = 0;
     return {
       take: (judge) => {
-        const { part, ticket } = this.reading?.piece as Piece;
+        const { part, ticket } = (this.reading as Reading).piece;
         const slots = slotsOfPart.get(part) as number[];
         const slot = slots[passes];
         passes = (passes + 1) % slots.length;

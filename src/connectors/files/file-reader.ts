@@ -108,8 +108,9 @@ class FileReader implements SourceReader {
       if ("records" in payload) base = start;
       else if (guess !== start) {
         if (payload.start - start > LIMITS.recordBytes) refuseLongRecord(part.label, firstLine);
-        if (start < base || guess >= 0) load(decoder, part, (base = start), payload.end);
-        decoder.decode(start - base, payload.end - base, payload.isLast);
+        base = start;
+        load(decoder, part, base, payload.end);
+        decoder.decode(0, payload.end - base, payload.isLast);
       }
       cursor[OFFSET] = base + decoder.position - part.dataStart;
       cursor[LINES] += decoder.lineCount;

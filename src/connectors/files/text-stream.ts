@@ -88,7 +88,8 @@ export async function sniffText(
   given: string | undefined,
   isLive: boolean,
 ): Promise<{ coding: Coding; head: Head }> {
-  const hasRow = (bytes: Buffer) => /^\s*[{[][^]*\n|\S[^\r\n]*[\r\n]\s*\S[^\r\n]*[\r\n]/.test(bytes.toString("latin1"));
+  const hasRow = (bytes: Buffer) =>
+    /^\s*[{[][^\n]*\n|\S[^\r\n]*[\r\n]\s*\S[^\r\n]*[\r\n]/.test(bytes.toString("latin1"));
   const isGzip = (bytes: Buffer) => bytes[0] === 0x1f && bytes[1] === 0x8b;
   let head = await readHead(origin.read(false), length, isLive, (bytes) => isGzip(bytes) || hasRow(bytes));
   const coding = { isGzip: isGzip(head.bytes), encoding: undefined as string | undefined, hasBareReturns: false };

@@ -1,0 +1,110 @@
+// The byte-level numbers, times and sorting against JavaScript's own.
+import { expect, test } from "vitest";
+import { cellValue, parseJson } from "../src/data/cells.ts";
+import { Column } from "../src/data/column.ts";
+import { orderValues } from "../src/data/compare.ts";
+import { Heap, heapOf } from "../src/data/heap.ts";
+import { isoTime, readIsoTime } from "../src/data/iso-time.ts";
+import { writeNumber } from "../src/data/number-text.ts";
+import { timeOfText } from "../src/data/time-spelling.ts";
+import { findZone, UTC } from "../src/data/zone.ts";
+import { sortedRows } from "../src/operators/ordering.ts";
+import { randomOf, seeds } from "./support/random.mjs";
+
+test.each(seeds(3))("floats are written as String writes them and read as Number reads them, seed %i", (seed) => {
+  const random = randomOf(seed);
+  const out = new Heap();
+  const wrong = [];
+  for (let i = 0; i < 100_000; i++) {
+    const size = (random.float() + random.float() * 2 ** -32) * 10 ** (random.below(24) - 8);
+    const value = random.pick([
+      size,
+      -size,
+      Number(size.toPrecision(1 + random.below(17))),
+      2 ** (random.below(60) - 20),
+    ]);
+    const digits = Math.abs(value).toFixed(1 + random.below(22));
+    out.used = 0;
+    writeNumber(out, value);
+    const expected = Math.abs(value) < 2 ** 53 ? String(value) : value.toExponential();
+    if (out.text(0, out.used) !== expected || parseJson(expected) !== value || parseJson(digits) !== Number(digits))
+      wrong.push(value);
+  }
+  expect(wrong).toEqual([]);
+});
+
+const readIso = (text) => readIsoTime(heapOf(text).view, 0, text.length, UTC);
+
+test.each(seeds(3))("times are written and read as Date does, seed %i", (seed) => {
+  const random = randomOf(seed);
+  const wrong = [];
+  for (let i = 0, ms = 0; i < 30_000; i++) {
+    ms = random.chance(0.7) ? ms + random.below(9000) : Math.floor(-6e13 + random.float() * 3.1e14);
+    const text = new Date(ms).toISOString();
+    const shifted = `${text.slice(0, 19)}${random.pick(["+05:30", "-11:00", ".5Z", "Z"])}`;
+    const at = random.below(24);
+    const damaged = text.slice(0, at) + random.pick("/;:x9 ") + text.slice(at + 1);
+    const asDate = new Date(damaged.replace(/^(.{10}) /, "$1T"));
+    const isValid = !Number.isNaN(asDate.getTime()) && asDate.toISOString() === damaged.replace(" ", "T");
+    const isDamageSeen =
+      at === 23 || (isValid ? readIso(damaged) === asDate.getTime() : Number.isNaN(readIso(damaged)));
+    if (isoTime(ms) !== text || readIso(text) !== ms || readIso(shifted) !== Date.parse(shifted) || !isDamageSeen)
+      wrong.push([text, damaged]);
+  }
+  expect(wrong).toEqual([]);
+});
+
+test.each([
+  "2026/03/14 15:04:05",
+  "14.03.2026 15:04:05",
+  "14/3/26, 15:04:05",
+  "3/14/2026 3:04:05 PM",
+  "14-Mar-2026 15:04:05",
+  "March 14th, 2026 at 3:04:05 p.m.",
+  "Sat, 14 Mar 2026 16:04:05 +0100",
+  "14/Mar/2026:10:04:05 -0500",
+  "Sat Mar 14 15:04:05 UTC 2026",
+  "Sat Mar 14 2026 17:04:05 GMT+0200 (Eastern European Standard Time)",
+  "20260314T150405Z",
+  "2026-03-14 15:04:05,000 UTC",
+  "2026-3-14 15:04:05+00",
+])("%s is read", (text) => {
+  expect(timeOfText(text, { zone: "UTC" }, UTC)).toBe(Date.UTC(2026, 2, 14, 15, 4, 5));
+});
+
+test.each(["03/04/2026", "2026-02-29", "2026-03-14 25:00", "2026-03-14 15:04 EST", "soon"])(
+  "%s is not guessed at",
+  (text) => {
+    expect(timeOfText(text, { zone: "UTC" }, UTC)).toBeNaN();
+  },
+);
+
+test("a wall time that is skipped moves on, and one that is repeated is the first", () => {
+  const zone = findZone("Europe/Paris");
+  expect(isoTime(zone.toInstant(Date.UTC(2026, 2, 29, 2, 30)))).toBe("2026-03-29T01:30:00.000Z");
+  expect(isoTime(zone.toInstant(Date.UTC(2026, 9, 25, 2, 30)))).toBe("2026-10-25T00:30:00.000Z");
+});
+
+test.each(seeds(12))("the radix sort agrees with comparing, seed %i", (seed) => {
+  const random = randomOf(seed);
+  const makers = [
+    () => random.below(5) - 2,
+    () => random.pick([random.float() - 0.5, 1e300, -Infinity, NaN, 3]),
+    () => random.many(random.below(9), () => random.pick(["a", "b", "\0", "é", "😀", "\uffff"])).join(""),
+    () => random.pick([1, "1", true, 2n ** 60n]),
+  ];
+  const keys = random.many(3, (index) => ({ index, descending: random.chance(0.5), nullsFirst: random.chance(0.5) }));
+  const length = random.pick([500, 5000]);
+  const columns = keys.map(() => {
+    const [column, make] = [new Column(length), random.pick(makers)];
+    for (let row = 0; row < length; row++) column.setValue(row, random.chance(0.1) ? null : make());
+    return column;
+  });
+  const valuesAt = (row) => columns.map((column) => cellValue(column, row));
+  const compare = (a, b) =>
+    keys.reduce((order, { index, descending, nullsFirst }) => {
+      const flips = a[index] === null || b[index] === null ? nullsFirst : descending;
+      return order || orderValues(a[index], b[index]) * (flips ? -1 : 1);
+    }, 0);
+  expect([...sortedRows(keys, columns, length)].map(valuesAt)).toEqual(random.many(length, valuesAt).sort(compare));
+});

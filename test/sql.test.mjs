@@ -1,0 +1,73 @@
+// Runs the cases in sql/*.txt. docs/architecture.md describes their format.
+import { readdirSync, readFileSync } from "node:fs";
+import { basename, join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { renderError } from "../src/cli/messages.ts";
+import { parseJson } from "../src/data/cells.ts";
+import { jsonText } from "../src/data/convert.ts";
+import { folderWith, run } from "./support/run.mjs";
+
+const MODES = [{ threads: [1] }, { threads: [2], batchBytes: 40 }, { threads: [1, 3, 1], batchBytes: 3 }];
+
+function casesIn(text) {
+  const files = {};
+  return text
+    .split(/^=== /m)
+    .slice(1)
+    .map((block) => {
+      const [title, ...sections] = block.split(/^@/m);
+      const test = { title: title.trim(), set: [], time: [], rejected: [], late: [] };
+      for (const section of sections) {
+        const [first, ...rest] = section.trimEnd().split("\n");
+        const [, directive, argument] = /^(\S+) ?(.*)$/.exec(first);
+        if (directive === "file") files[argument] = `${rest.join("\n")}\n`;
+        else if (directive === "set" || directive === "time") test[directive].push(...argument.split(" "));
+        else test[directive] = argument ? [argument, ...rest] : rest;
+      }
+      return { ...test, files: { ...files } };
+    });
+}
+
+const valuesOf = (line) =>
+  [...parseJson(line).values()].map((value) => (typeof value === "string" ? value : jsonText(value))).join(" | ");
+
+function expectIncidents(incidents, expected) {
+  const actual = incidents.map(
+    ({ file, line, reason }) => `${file ? `${basename(file)}:${line}` : "result"} ${reason}`,
+  );
+  expect(actual.sort()).toEqual(expected.toSorted().map((start) => expect.stringContaining(start)));
+}
+
+async function check({ files, sql, set, time, rows, ordered, json, rejected, late, error }) {
+  const folder = folderWith(files);
+  const paths = new Set(Object.keys(files).map((name) => name.split("/")[0]));
+  const flags = {
+    input: [...paths].map((path) => `${path.split(".")[0]}=${join(folder, path)}`),
+    set,
+    eventTime: time,
+  };
+  const text = sql.join("\n");
+  if (error) {
+    const message = await run(text, flags).then(
+      () => "no error",
+      (failure) => renderError(failure, text, "query"),
+    );
+    for (const part of error) expect(message).toContain(part);
+    return;
+  }
+  for (const mode of MODES) {
+    const result = await run(text, flags, mode);
+    if (json) expect(result.lines.toSorted()).toEqual(json.toSorted());
+    else if (ordered) expect(result.lines.map(valuesOf)).toEqual(ordered);
+    else expect(result.lines.map(valuesOf).sort()).toEqual(rows.toSorted());
+    expectIncidents(result.rejected, rejected);
+    expectIncidents(result.late, late);
+  }
+}
+
+const folder = new URL("sql/", import.meta.url);
+for (const name of readdirSync(folder)) {
+  describe(name, () => {
+    for (const each of casesIn(readFileSync(new URL(name, folder), "utf8"))) test(each.title, () => check(each));
+  });
+}

@@ -1,0 +1,1 @@
+export default { test: { include: ["test/**/*.test.mjs"], testTimeout: 120_000 } };
