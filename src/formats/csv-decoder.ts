@@ -42,6 +42,7 @@ export class CsvDecoder extends Decoder {
   private readonly delimiter: number;
   private readonly trims: boolean;
   private readonly header: Heap;
+  private readonly startsTyped: boolean;
   /** Of the quoted cell just read: where its text lies. Of its record: the line breaks in such cells. */
   private textStart = 0;
   private textEnd = 0;
@@ -51,6 +52,7 @@ export class CsvDecoder extends Decoder {
     super(sources);
     this.delimiter = delimiter.charCodeAt(0);
     this.trims = trims;
+    this.startsTyped = ["number", "time", "date"].includes(columns[0]?.kind);
     this.header = heapOf(headerLine);
     const owners = new Map(this.fields.map((field) => [matchName(field.name, columns, ({ name }) => name)[0], field]));
     this.readers = columns.map((spelling) => {
@@ -85,6 +87,7 @@ export class CsvDecoder extends Decoder {
       const lead = bytes[start];
       if ((lead <= QUOTE || lead === delimiter || lead === headerByte || lead === 0xef) && this.skipNoise(start))
         continue;
+      if (lead > 57 && this.startsTyped && this.rejectTotal(start)) continue;
       let p = start - 1;
       let count = 0;
       this.innerLines = 0;
@@ -218,6 +221,16 @@ export class CsvDecoder extends Decoder {
     const isHeader = from + header.used < this.end && sameBytes(heap, from, header, 0, header.used);
     const end = this.endOfEmptyCells(isHeader ? from + header.used : from);
     if (heap.bytes[end] !== NEWLINE) return false;
+    this.position = end + 1;
+    this.lineCount++;
+    return true;
+  }
+
+  /** A spreadsheet's row of totals would double every sum. Among numbers or times, its label gives it away. */
+  private rejectTotal(start: number): boolean {
+    const end = this.heap.bytes.indexOf(NEWLINE, start);
+    if (!/^(?:(?:grand |sub)?totals?|sum)\b/i.test(this.heap.text(start, Math.min(end, start + 16)))) return false;
+    this.addFault(start, end, "it is a row of totals");
     this.position = end + 1;
     this.lineCount++;
     return true;

@@ -45,7 +45,7 @@ export class FieldEvidence {
       this.hasNullWord ||= text !== "";
       return;
     }
-    if (/^[-+−.,]?\d[^:/]*$/.test(text) && this.addIfNumber(text, delimiter ?? "")) return;
+    if (/^[-+−.,(]?\p{Nd}[^:/]*$/u.test(text) && this.addIfNumber(text, delimiter ?? "")) return;
     const spelling = /\d\d/.test(text) ? readSpelling(text) : undefined;
     if (spelling !== undefined) {
       counts.times++;
@@ -64,7 +64,7 @@ export class FieldEvidence {
     const value = withPoint ?? withComma;
     if (value === undefined) return false;
     // Groups of digits between spaces may as well be a phone number, so they prove nothing.
-    if (!/^[\d ]+ \d+$/.test(text)) this.addNumber(value);
+    if (!/^[\d\s]+\s\d+$/.test(text)) this.addNumber(value);
     if (withPoint !== withComma) {
       const readings = this.decimals.get(delimiter) ?? {};
       readings[withComma === undefined ? "." : withPoint === undefined ? "," : "both"] ??= text;
