@@ -1,0 +1,148 @@
+// Files as people save them give the clean file's result or, if they are ambiguous, a message that says so.
+import iconv from "iconv-lite";
+import { describe, expect, test } from "vitest";
+import { rowsOf, runOn } from "./support/run.mjs";
+
+const HEADER = ["seen_at", "place", "amount"];
+const ROWS = [
+  ["2026-03-04 09:05:00", "Zürich", "1234.5"],
+  ["2026-03-04 21:30:00", "São Paulo, centre", "-2.25"],
+  ["2026-03-25 00:10:00", "Zürich", "7"],
+];
+const SQL =
+  "select window_start, place, sum(amount) as total, min(seen_at) as first from tumble(r, 1d) group by window_start, place";
+const EXPECTED = [
+  { window_start: "2026-03-04T00:00:00.000Z", place: "Zürich", total: 1234.5, first: "2026-03-04T09:05:00.000Z" },
+  {
+    window_start: "2026-03-04T00:00:00.000Z",
+    place: "São Paulo, centre",
+    total: -2.25,
+    first: "2026-03-04T21:30:00.000Z",
+  },
+  { window_start: "2026-03-25T00:00:00.000Z", place: "Zürich", total: 7, first: "2026-03-25T00:10:00.000Z" },
+];
+
+function csv({ header = HEADER, delimiter = ",", newline = "\n", time = String, amount = String, rows = ROWS } = {}) {
+  const cell = (text) => (text.includes(delimiter.trim() || delimiter) ? `"${text}"` : text);
+  return [header, ...rows.map((row) => [time(row[0]), row[1], amount(row[2])])]
+    .map((row) => row.map(cell).join(delimiter) + newline)
+    .join("");
+}
+
+const respelt = (spelling) => (text) => text.replace(/(\d+)-(\d+)-(\d+) (\d+):(\d+):(\d+)/, spelling);
+const inLocale = (locale) => (text) => new Date(`${text}Z`).toLocaleString(locale, { timeZone: "UTC" });
+const epoch = (perSecond) => (text) => String((Date.parse(`${text}Z`) / 1000) * perSecond);
+const serial = (text) => (Date.parse(`${text}Z`) / 86_400_000 + 25_569).toFixed(8);
+const comma = (text) => text.replace(".", ",");
+const clean = csv();
+const [headerLine, ...lines] = clean.split("\n");
+
+const outcome = (content, flags = {}, name = "r.csv") =>
+  runOn(name, content, SQL, { eventTime: ["seen_at"], ...flags });
+
+describe("the clean file's result", () => {
+  test.each(
+    Object.entries({
+      "the file itself": clean,
+      "a byte-order mark": `\ufeff${clean}`,
+      "UTF-16": iconv.encode(csv({ delimiter: "\t", newline: "\r\n" }), "utf-16le", { addBOM: true }),
+      "big-endian UTF-16": iconv.encode(clean, "utf-16be", { addBOM: true }),
+      "Windows-1252": iconv.encode(clean, "windows-1252"),
+      CRLF: csv({ newline: "\r\n" }),
+      "CR alone": csv({ newline: "\r" }),
+      "no last line break": clean.trimEnd(),
+      "semicolons and decimal commas": csv({ delimiter: ";", amount: comma }),
+      "and points between thousands": csv({ delimiter: ";", amount: (text) => Number(text).toLocaleString("de-DE") }),
+      "or spaces": csv({ delimiter: ";", amount: (text) => Number(text).toLocaleString("fr-FR") }),
+      "quoted decimal commas": csv({ amount: comma }),
+      "commas between thousands": csv({ amount: (text) => Number(text).toLocaleString("en-US") }),
+      "negatives in brackets": csv({ amount: (text) => text.replace(/-(.*)/, "($1)") }),
+      "Excel's sep line": `sep=|\n${csv({ delimiter: "|" })}`,
+      "a title": `Takings, March 2026\nExported by: Jo\n\n${clean}`,
+      "a title in padded cells": `Takings;;\n;;\n${csv({ delimiter: ";", amount: comma })}`,
+      "a title as wide as the table": `Takings, by place, in euros\n\n${clean}`,
+      "empty rows": `\n${headerLine}\n\n${lines.join("\n,,\n  \n")}\n\n`,
+      "empty columns at the end": clean.replaceAll("\n", ",,\n"),
+      "the header again": `${headerLine}\n${lines[0]}\n${headerLine}\n${lines.slice(1).join("\n")}`,
+      "spaces and capitals in the header": csv({ header: [" Seen At", " PLACE ", "Amount "] }),
+      "spaces after the commas": csv({ delimiter: ", " }),
+      "the day first": csv({ time: respelt("$3/$2/$1 $4:$5") }),
+      "the month first": csv({ time: inLocale("en-US") }),
+      "dots in dates": csv({ time: inLocale("de-DE") }),
+      "names of months": csv({ time: (text) => new Date(`${text}Z`).toUTCString() }),
+      "digits alone": csv({ time: respelt("$1$2$3$4$5$6") }),
+      "epoch seconds": csv({ time: epoch(1) }),
+      "epoch milliseconds": csv({ time: epoch(1e3) }),
+      "epoch microseconds": csv({ time: epoch(1e6) }),
+    }),
+  )("%s", async (_, content) => {
+    const result = await outcome(content);
+    expect({ rows: rowsOf(result), rejected: result.rejected }).toEqual({ rows: EXPECTED, rejected: [] });
+  });
+
+  test("JSON in UTF-16 with the day first", async () => {
+    const records = ROWS.map(([time, place, amount]) => ({ Seen_At: respelt("$3/$2/$1 $4:$5")(time), place, amount }));
+    const content = iconv.encode(JSON.stringify(records, null, 2), "utf-16le", { addBOM: true });
+    expect(rowsOf(await outcome(content, {}, "r.json"))).toEqual(EXPECTED);
+  });
+
+  test("the only date that shows the order is far into the file", async () => {
+    const rows = [...Array(20_000).fill([ROWS[0][0], "elsewhere", "0"]), ...ROWS];
+    expect(rowsOf(await outcome(csv({ rows, time: respelt("$3/$2/$1 $4:$5") }))).slice(1)).toEqual(EXPECTED);
+  });
+
+  test("a row of totals is rejected", async () => {
+    const { lines: sums, rejected } = await runOn(
+      "r.csv",
+      `${clean}Total,,1239.25\n`,
+      "select sum(amount) as s from r",
+    );
+    expect([sums, rejected]).toMatchObject([['{"s":1239.25}'], [{ line: 5, reason: "it is a row of totals" }]]);
+  });
+
+  test("a line's number counts the title and the empty rows", async () => {
+    expect((await outcome(`Title\n\n${headerLine}\n\n${lines[0]}\nsoon,x,1\n`)).rejected).toMatchObject([{ line: 6 }]);
+  });
+});
+
+describe("what is ambiguous names its cause and its flag", () => {
+  const early = ROWS.slice(0, 2);
+  const thousands = [[...ROWS[0].slice(0, 2), "1,234"]];
+
+  test.each([
+    [
+      csv({ rows: early, time: respelt("$3/$2/$1 $4:$5") }),
+      /"04\/03\/2026 09:05"/,
+      "--date-order",
+      { dateOrder: "dmy" },
+      EXPECTED.slice(0, 2),
+    ],
+    [csv({ rows: thousands }), /"1,234"/, "--decimal", { decimal: "." }, [{ ...EXPECTED[0], total: 1234 }]],
+    [csv({ time: serial }), /a spreadsheet's days/, "--epoch-unit", { epochUnit: "excel" }, EXPECTED],
+  ])("%#", async (content, cause, flag, flags, rows) => {
+    await expect(outcome(content)).rejects.toMatchObject({
+      message: expect.stringMatching(cause),
+      hint: expect.stringContaining(flag),
+    });
+    expect(rowsOf(await outcome(content, flags))).toEqual(rows);
+  });
+
+  test("a file without a header", async () => {
+    const content = lines.join("\n");
+    const count = (sql, flags) => runOn("r.csv", content, sql, flags).then(rowsOf);
+    await expect(count("select count(*) from r")).rejects.toMatchObject({
+      hint: expect.stringContaining("--header false"),
+    });
+    expect(await count("select max(column3) as m from r", { header: "false" })).toEqual([{ m: 1234.5 }]);
+    expect(await count("create stream r (t datetime, p string, a float64); select count(a) as n from r")).toEqual([
+      { n: 3 },
+    ]);
+  });
+
+  test("a doubt about a column that the query does not use stops nothing", async () => {
+    const content = csv({ rows: early, time: respelt("$3/$2/$1") });
+    expect(rowsOf(await runOn("r.csv", content, "select * from r limit 1"))).toEqual([
+      { seen_at: "04/03/2026", place: "Zürich", amount: 1234.5 },
+    ]);
+  });
+});
