@@ -12,15 +12,18 @@ export interface Batch {
   readonly deltas?: Column | undefined;
 }
 
+const MOST_ROWS = 4096;
+const MOST_CELLS = 2 ** 17;
+
 /** How many rows an operator that makes rows puts in one batch. */
-export const BATCH_ROWS = 4096;
+export const batchRowsFor = (columnCount: number): number => Math.min(MOST_ROWS, Math.ceil(MOST_CELLS / columnCount));
 
 let identity = new Int32Array(0);
 
 /** 0, 1, 2 and so on, at least `count` long. Not to be written to. */
 export function allRows(count: number): Int32Array {
   if (identity.length < count) {
-    identity = new Int32Array(Math.max(count, 2 * identity.length, BATCH_ROWS));
+    identity = new Int32Array(Math.max(count, 2 * identity.length, MOST_ROWS));
     for (let i = 0; i < identity.length; i++) identity[i] = i;
   }
   return identity;

@@ -1,7 +1,7 @@
 import { distance } from "fastest-levenshtein";
 
 /** Drops what people vary freely in a name: letter case, spaces, hyphens and underscores. */
-export function looseName(name: string): string {
+function looseName(name: string): string {
   return name.toLowerCase().replace(/[\s_-]+/g, "");
 }
 

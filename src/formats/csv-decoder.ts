@@ -4,8 +4,8 @@ import { type Heap, heapOf, sameBytes } from "../data/heap.ts";
 import { readIsoTime } from "../data/iso-time.ts";
 import { NEWLINE, POINT, QUOTE } from "../data/json-scan.ts";
 import { LIMITS } from "../data/limits.ts";
+import { byName } from "../data/names.ts";
 import { endOfNumber, readShortNumber, storeNumber } from "../data/number-text.ts";
-import { matchName } from "../data/suggest.ts";
 import { BOOL_TAG, DATE_TAG, TEXT_TAG, TIME_TAG } from "../data/tags.ts";
 import { timeOfText } from "../data/time-spelling.ts";
 import { UTC, type Zone, zoneNamed } from "../data/zone.ts";
@@ -54,7 +54,7 @@ export class CsvDecoder extends Decoder {
     this.trims = trims;
     this.startsTyped = ["number", "time", "date"].includes(columns[0]?.kind);
     this.header = heapOf(headerLine);
-    const owners = new Map(this.fields.map((field) => [matchName(field.name, columns, ({ name }) => name)[0], field]));
+    const owners = new Map(this.fields.map((field) => [byName(columns).find(field.name), field]));
     this.readers = columns.map((spelling) => {
       const field = owners.get(spelling);
       if (field === undefined) return undefined;

@@ -1,6 +1,13 @@
 /** What the values of an input show about how each field is spelt. */
 
-import { type DateOrder, type EpochUnit, isAmbiguous, readSpelling, wallOfDigits } from "../data/time-spelling.ts";
+import {
+  DATE_ORDERS,
+  type DateOrder,
+  type EpochUnit,
+  isAmbiguous,
+  readSpelling,
+  wallOfDigits,
+} from "../data/time-spelling.ts";
 import type { Numeric } from "../data/value.ts";
 import type { FieldProfile } from "../plan/catalog.ts";
 import type { Settings } from "../plan/settings.ts";
@@ -86,6 +93,8 @@ export class FieldEvidence {
 /** The evidence of all an input's fields. One field may settle what another leaves open. */
 export class InputEvidence {
   private readonly fields = new Map<string, FieldEvidence>();
+  /** What all the fields together prove, by topic, until there is more evidence. */
+  private readonly verdicts = new Map<string, string | undefined>();
   private readonly name: string;
   private readonly settings: Settings;
 
@@ -94,6 +103,13 @@ export class InputEvidence {
     this.settings = settings;
   }
 
+  /** The field's evidence, to be added to. */
+  observe(field: string): FieldEvidence {
+    this.verdicts.clear();
+    return this.of(field);
+  }
+
+  /** Makes the field known. */
   of(field: string): FieldEvidence {
     const evidence = this.fields.get(field) ?? new FieldEvidence();
     this.fields.set(field, evidence);
@@ -104,25 +120,34 @@ export class InputEvidence {
     return [...this.fields.keys()];
   }
 
-  /** The way that the field proves, or else that the fields of its kind do if it proves nothing. */
+  /** The way that the field proves, or else that the other fields do if it proves nothing. */
   private settled<Way extends string>(
     field: FieldEvidence,
     ways: readonly Way[],
+    topic: string,
     readingsOf: (field: FieldEvidence) => Readings<Way>,
   ): Way | undefined {
     const own = readingsOf(field);
     if (ways.some((way) => own[way] !== undefined)) return provenWay([own], ways);
-    return provenWay([...this.fields.values()].filter(({ kind }) => kind !== "text").map(readingsOf), ways);
+    if (!this.verdicts.has(topic))
+      this.verdicts.set(
+        topic,
+        provenWay([...this.fields.values()].filter(({ kind }) => kind !== "text").map(readingsOf), ways),
+      );
+    return this.verdicts.get(topic) as Way | undefined;
   }
 
   private order(field: FieldEvidence): DateOrder | undefined {
     if (this.settings.date_order !== undefined || field.dates.both === undefined)
-      return this.settings.date_order ?? provenWay([field.dates], ["dmy", "mdy"]);
-    return this.settled(field, ["dmy", "mdy"], ({ dates }) => dates);
+      return this.settings.date_order ?? provenWay([field.dates], DATE_ORDERS);
+    return this.settled(field, DATE_ORDERS, "dates", ({ dates }) => dates);
   }
 
   private decimal(field: FieldEvidence, delimiter: string): DecimalMark | undefined {
-    return this.settings.decimal ?? this.settled(field, [".", ","], ({ decimals }) => decimals.get(delimiter) ?? {});
+    return (
+      this.settings.decimal ??
+      this.settled(field, [".", ","], delimiter, ({ decimals }) => decimals.get(delimiter) ?? {})
+    );
   }
 
   private unit(field: FieldEvidence): EpochUnit | undefined {

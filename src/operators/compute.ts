@@ -1,4 +1,4 @@
-import { BATCH_ROWS, type Batch } from "../data/batch.ts";
+import { type Batch, batchRowsFor } from "../data/batch.ts";
 import { js } from "../data/code.ts";
 import { Column } from "../data/column.ts";
 import { isTumbling } from "../data/windows.ts";
@@ -32,12 +32,14 @@ export class ComputeOperator implements Operator {
       });
       compiler.emit(js`${compiler.held(() => this.selection.rows)}[count++] = row;`);
       if (this.repeats)
-        compiler.emit(js`if (count === ${BATCH_ROWS}) { ${program.ref(this)}.pass(batch, count); count = 0; }`);
+        compiler.emit(
+          js`if (count === ${batchRowsFor(columns.length)}) { ${program.ref(this)}.pass(batch, count); count = 0; }`,
+        );
     });
   }
 
   push(batch: Batch): void {
-    const capacity = this.repeats ? BATCH_ROWS : batch.length;
+    const capacity = this.repeats ? batchRowsFor(this.outputs.length) : batch.length;
     this.selection.reserve(capacity);
     for (const column of this.computed) column.reserve(capacity);
     this.pass(batch, this.loop ? this.loop(batch) : batch.length);

@@ -8,7 +8,7 @@
  * 3. A snapshot is taken only when nothing is due, and counts each entry only in the windows still to come.
  */
 
-import { BATCH_ROWS, type Batch } from "../data/batch.ts";
+import { type Batch, batchRowsFor } from "../data/batch.ts";
 import { js, Program } from "../data/code.ts";
 import { Column } from "../data/column.ts";
 import { RowFault } from "../data/errors.ts";
@@ -32,6 +32,7 @@ export class FinalAggregateOperator implements StatefulOperator {
   private readonly slices: Slices;
   private readonly pending = new PendingSlices();
   private readonly hopping: HoppingWindows | undefined;
+  private readonly capacity: number;
   private readonly columns: readonly Column[];
   private readonly mergeRows: Strip;
   private readonly writeResults: (states: States, group: number, row: number) => void;
@@ -51,7 +52,8 @@ export class FinalAggregateOperator implements StatefulOperator {
     this.slices = new Slices(node);
     this.hopping =
       node.window && !isTumbling(node.window.spec) ? new HoppingWindows(this.slices, this.compileMerge()) : undefined;
-    this.columns = node.columns.map(() => new Column(BATCH_ROWS));
+    this.capacity = batchRowsFor(node.columns.length);
+    this.columns = node.columns.map(() => new Column(this.capacity));
     this.mergeRows = this.compileMergeRows();
     this.writeResults = this.compileResults();
   }
@@ -174,7 +176,7 @@ export class FinalAggregateOperator implements StatefulOperator {
       this.rejectGroup(error, row);
       return;
     }
-    if (++this.length === BATCH_ROWS) this.flush();
+    if (++this.length === this.capacity) this.flush();
   }
 
   private rejectGroup(error: unknown, row: number): void {

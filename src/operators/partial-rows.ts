@@ -1,4 +1,4 @@
-import { BATCH_ROWS, type Batch } from "../data/batch.ts";
+import { type Batch, batchRowsFor } from "../data/batch.ts";
 import { Column } from "../data/column.ts";
 import { FLOAT_TAG, NULL_TAG } from "../data/tags.ts";
 import type { StateLayout } from "./aggregate-states.ts";
@@ -10,6 +10,7 @@ import type { StateLayout } from "./aggregate-states.ts";
 export class PartialRows {
   readonly columns: readonly Column[];
   length = 0;
+  private readonly capacity: number;
   private readonly keyCount: number;
   private readonly layout: StateLayout;
   private readonly take: (batch: Batch) => void;
@@ -18,10 +19,9 @@ export class PartialRows {
     this.keyCount = keyCount;
     this.layout = layout;
     this.take = take;
-    this.columns = Array.from(
-      { length: keyCount + 2 + layout.initial.length + layout.objectCount },
-      () => new Column(BATCH_ROWS),
-    );
+    const columnCount = keyCount + 2 + layout.initial.length + layout.objectCount;
+    this.capacity = batchRowsFor(columnCount);
+    this.columns = Array.from({ length: columnCount }, () => new Column(this.capacity));
     for (const column of this.columns) column.tags.fill(FLOAT_TAG);
   }
 
@@ -43,7 +43,7 @@ export class PartialRows {
       if (objects[objectAt + i] === undefined) columns[at].tags[row] = NULL_TAG;
       else columns[at].setObject(row, objects[objectAt + i]);
     }
-    if (++this.length === BATCH_ROWS) this.flush();
+    if (++this.length === this.capacity) this.flush();
   }
 
   flush(): void {

@@ -9,6 +9,7 @@ import { zoneNamed } from "../data/zone.ts";
 import type { Cell, Operand } from "../functions/definition.ts";
 import { SCALARS } from "../functions/registry.ts";
 import type { Arithmetic, Call, Constant, Expr, Field, Literal, Logic, Ref } from "../plan/expr.ts";
+import { indexOf } from "../plan/nodes.ts";
 import { compileCast } from "./casts.ts";
 import { compileComparison, compileMembership } from "./comparisons.ts";
 import { anyNull, type Compiler, cellIn, cellOperand, FALSE, type Result, store, valueOperand } from "./operands.ts";
@@ -115,7 +116,7 @@ export class RowCompiler implements Compiler {
   }
 
   private input(ref: Ref): Operand {
-    const index = this.inputs.findIndex(({ id }) => id === ref.id);
+    const index = indexOf(this.inputs, ref);
     if (index < 0) throw new Error(`the plan reads the column ${ref.label}, which its input lacks`);
     const held = (read: (column: Column) => unknown) => this.held((batch) => read(batch.columns[index]));
     const isNumbers = ref.type.kind === "float" || ref.type.kind === "time";

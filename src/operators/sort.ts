@@ -1,4 +1,4 @@
-import { BATCH_ROWS, type Batch } from "../data/batch.ts";
+import { type Batch, batchRowsFor } from "../data/batch.ts";
 import { Column } from "../data/column.ts";
 import { FLOAT_TAG } from "../data/tags.ts";
 import { indexOf, type Sort } from "../plan/nodes.ts";
@@ -97,7 +97,7 @@ export class SortOperator implements StatefulOperator {
     this.next = next;
     this.host = host;
     this.buffer = new SortBuffer(node);
-    this.outputs = node.columns.map(() => new Column(BATCH_ROWS));
+    this.outputs = node.columns.map(() => new Column());
   }
 
   private get wanted(): number {
@@ -147,12 +147,14 @@ export class SortOperator implements StatefulOperator {
 
   private emit(rows: Int32Array): void {
     const { outputs, node } = this;
+    const capacity = batchRowsFor(outputs.length);
     const ranks = outputs[outputs.length - 1];
-    for (let start = Math.max(0, node.offset - this.rank); start < rows.length; start += BATCH_ROWS) {
-      const length = Math.min(BATCH_ROWS, rows.length - start);
+    for (let start = Math.max(0, node.offset - this.rank); start < rows.length; start += capacity) {
+      const length = Math.min(capacity, rows.length - start);
       this.buffer.columns.forEach((source, i) => {
         outputs[i].select(source, rows.subarray(start), length);
       });
+      ranks.reserve(length);
       for (let row = 0; row < length; row++) ranks.setScalar(row, FLOAT_TAG, this.rank + start + row);
       this.next.push({ length, columns: outputs, piece: 0, origins: undefined, deltas: undefined });
     }

@@ -1,6 +1,7 @@
 /** An input as a relation: its declared columns, its event time and its clock. */
 
 import { fail, type Span } from "../data/errors.ts";
+import { hasName, spellingOf } from "../data/names.ts";
 import { listed, suggestion } from "../data/suggest.ts";
 import { EVENT_TIME } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
@@ -14,13 +15,11 @@ import { type Expr, float, type Ref } from "./expr.ts";
 import { InputFields } from "./input-fields.ts";
 import {
   type Entry,
-  hasName,
   isNamed,
   type NamedEntry,
   once,
   type Relation,
   type SpreadEntry,
-  spellingOf,
   type Timing,
 } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";

@@ -1,4 +1,5 @@
 import { fail, type Span } from "../data/errors.ts";
+import { byName, hasName } from "../data/names.ts";
 import { BOOL, FLOAT } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import { defaultColumnName } from "../sql/column-name.ts";
@@ -13,12 +14,12 @@ import type { Sorting, SortKey } from "./nodes.ts";
 import {
   type Entry,
   findColumn,
-  hasName,
   isNamed,
   type NamedEntry,
   named,
   type Relation,
   type SpreadEntry,
+  visibleName,
   visibleNames,
 } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";
@@ -109,9 +110,9 @@ function selectedEntries(scope: SelectScope, rows: RowScope, items: readonly ast
   const nameOf = (item: ast.SelectItem) => item.alias?.text ?? defaultColumnName(script, item.expr);
   const explicit = items.filter((item) => item.expr.kind !== "star").map(nameOf);
   const entries: Entry[] = [];
-  const starred: Entry[] = [];
+  const taken = new Set<string>();
+  let starred: Entry[] = [];
   for (const item of items) {
-    const taken = entries.filter(isNamed).map((entry) => entry.name);
     if (item.expr.kind === "star") {
       // A name that is selected by itself wins over `*`, except that in ASA the leftmost does.
       const own = starEntries(scope, rows, item.expr);
@@ -129,10 +130,12 @@ function selectedEntries(scope: SelectScope, rows: RowScope, items: readonly ast
             : [entry],
       );
       entries.push(...kept);
-      starred.push(...kept);
-    } else if (!hasName(visibleNames(starred), nameOf(item))) {
+      starred = [...starred, ...kept];
+      for (const { name } of kept.filter(isNamed)) taken.add(name);
+    } else if (visibleName(starred, nameOf(item)) === undefined) {
       let name = nameOf(item);
-      for (let copy = 2; taken.includes(name); copy++) name = `${nameOf(item)}_${copy}`;
+      for (let copy = 2; taken.has(name); copy++) name = `${nameOf(item)}_${copy}`;
+      taken.add(name);
       entries.push(named(name, scope.item(item)));
     }
   }
@@ -184,7 +187,7 @@ export function closedEntries(relation: Relation, span: Span): NamedEntry[] {
       return value ? named(name, value) : [];
     });
   });
-  return entries.filter((entry, i) => entries.findIndex(({ name }) => name === entry.name) === i);
+  return entries.filter((entry) => byName(entries).exactly(entry.name) === entry);
 }
 
 export function distinct(context: Context, relation: Relation, span: Span): Relation {

@@ -1,4 +1,5 @@
 import { fail, type Span } from "../data/errors.ts";
+import { byName, hasName, mergedNames } from "../data/names.ts";
 import { NULL } from "../data/types.ts";
 import { closedEntries } from "./bind-select.ts";
 import { unify } from "./coercion.ts";
@@ -8,7 +9,6 @@ import { type Expr, float, literal, type Ref } from "./expr.ts";
 import {
   type Entry,
   findColumn,
-  hasName,
   isNamed,
   isSpread,
   type NamedEntry,
@@ -16,14 +16,13 @@ import {
   type Relation,
   type Scheme,
   type SpreadEntry,
-  spellingOf,
   visibleNames,
 } from "./relation.ts";
 import { describeRouting } from "./schemes.ts";
 
-/** UNION, which keeps duplicates. `byName` says that every side is `SELECT *`, whose columns have no order to rely on. */
-export function bindUnion(context: Context, sides: readonly Relation[], byName: boolean, span: Span): Relation {
-  return new UnionBinder(context, sides, span).relation(byName);
+/** UNION, which keeps duplicates. `matchesByName` says that every side is `SELECT *`, whose columns have no order to rely on. */
+export function bindUnion(context: Context, sides: readonly Relation[], matchesByName: boolean, span: Span): Relation {
+  return new UnionBinder(context, sides, span).relation(matchesByName);
 }
 
 class UnionBinder {
@@ -38,7 +37,7 @@ class UnionBinder {
     this.sides = sides;
     this.span = span;
     this.steps = sides.map((side) => context.namer.stepsOver(side.draft));
-    this.draft = { kind: "union", inputs: this.steps, merged: [] };
+    this.draft = { kind: "union", inputs: this.steps, merged: new Map() };
   }
 
   /** One column from an expression of each side, which is NULL where a side has none. */
@@ -46,25 +45,24 @@ class UnionBinder {
     const values = this.sides.map((side, i) => ({ expr: ofSide(side, i) ?? literal(null, NULL), span: this.span }));
     const { args, type } = unify(this.context, values);
     const sources = args.map((arg, i) => this.steps[i].define(arg, label));
-    const existing = this.draft.merged.find((merged) =>
-      merged.sources.every((source, i) => source.id === sources[i].id),
-    );
+    const key = sources.map(({ id }) => id).join();
+    const existing = this.draft.merged.get(key);
     if (existing !== undefined) return existing.ref;
     // The sides' times are taken to be spelt alike.
     const ref = this.context.namer.ref(
       type.kind === "any" ? (args.find((arg) => arg.type.origin)?.type ?? type) : type,
       label,
     );
-    this.draft.merged.push({ ref, sources });
+    this.draft.merged.set(key, { ref, sources });
     return ref;
   }
 
-  private mergeIfAny(label: string, ofSide: (side: Relation) => Expr | undefined): Ref | undefined {
+  private mergeIfAny(label: string, ofSide: (side: Relation, index: number) => Expr | undefined): Ref | undefined {
     const values = this.sides.map(ofSide);
     return values.some((value) => value !== undefined) ? this.merge(label, (_, i) => values[i]) : undefined;
   }
 
-  relation(byName: boolean): Relation {
+  relation(matchesByName: boolean): Relation {
     const { sides } = this;
     const hidden = sides[0].hidden
       .filter(({ name }) => sides.every((side) => side.hidden.some((entry) => entry.name === name)))
@@ -75,7 +73,7 @@ class UnionBinder {
         ),
       );
     const closed = sides.flatMap((side) => side.closed ?? []);
-    const entries = this.entries(byName);
+    const entries = this.entries(matchesByName);
     return {
       draft: this.draft,
       entries,
@@ -125,21 +123,20 @@ class UnionBinder {
     };
   }
 
-  private entries(byName: boolean): Entry[] {
+  private entries(matchesByName: boolean): Entry[] {
     const { sides, span } = this;
     const spreads = sides.map((side) => side.entries.filter(isSpread));
     const keepsSpread = spreads.every(
       (own) => own.length === 1 && own[0].except.join() === spreads[0][0].except.join(),
     );
     const lists = sides.map((side) => (keepsSpread ? side.entries.filter(isNamed) : closedEntries(side, span)));
-    const namesOf = (list: readonly NamedEntry[]) => list.map((entry) => entry.name);
     let entries: Entry[];
-    if (byName || spreads.some((own) => own.length > 0)) {
-      const names = lists.flatMap(namesOf).filter((name, i, all) => !hasName(all.slice(0, i), name));
+    if (matchesByName || spreads.some((own) => own.length > 0)) {
+      const names = mergedNames(lists.map((list) => list.map((entry) => entry.name)));
       entries = names.map((name) =>
         this.entry(
           name,
-          lists.map((list) => list.find((entry) => entry.name === spellingOf(name, namesOf(list)))),
+          lists.map((list) => byName(list).find(name)),
         ),
       );
     } else {
@@ -164,20 +161,18 @@ class UnionBinder {
   }
 
   private spread(ofSides: readonly SpreadEntry[]): SpreadEntry {
-    const unique = (names: readonly string[]) => [...new Set(names)];
+    const entriesOfSides = ofSides.map((spread) => [spread]);
     return {
       kind: "spread",
       except: ofSides[0].except,
       record: () => this.merge("*", (_, i) => ofSides[i].record()),
-      names: () => unique(ofSides.flatMap((spread) => spread.names())),
+      names: () => mergedNames(ofSides.map((spread) => spread.names())),
       field: (name, span) =>
-        this.mergeIfAny(name, (side) =>
-          findColumn({ entries: side.entries.filter(isSpread), hidden: [] }, name, span, true),
-        ),
+        this.mergeIfAny(name, (_, i) => findColumn({ entries: entriesOfSides[i], hidden: [] }, name, span, true)),
       allNames: (span) => {
         const all = ofSides.map((spread) => spread.allNames(span));
         return {
-          names: all.flatMap(({ names }) => names).filter((name, i, names) => !hasName(names.slice(0, i), name)),
+          names: mergedNames(all.map(({ names }) => names)),
           isFinal: all.every(({ isFinal }) => isFinal),
         };
       },

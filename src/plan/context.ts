@@ -1,4 +1,5 @@
 import { fail, type Span } from "../data/errors.ts";
+import { byName } from "../data/names.ts";
 import type { TimeStyle } from "../data/time-spelling.ts";
 import type { DataType } from "../data/types.ts";
 import type { CreateStream, Query, Script } from "../sql/ast.ts";
@@ -32,7 +33,7 @@ export interface Context {
 
 export function originOf({ catalog }: Context, { origin }: DataType): { input?: InputProfile; field?: FieldProfile } {
   const input = catalog.inputs.find(({ name }) => name === origin?.input);
-  return { input, field: input?.fields.find(({ name }) => name === origin?.field) };
+  return { input, field: input && origin && byName(input.fields).exactly(origin.field) };
 }
 
 /** Stops if the field can be read in two ways, unless more of the input could tell. */

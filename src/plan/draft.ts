@@ -16,7 +16,11 @@ export type Draft =
   | Steps
   | { readonly kind: "clock"; readonly input: Draft; spec: ClockSpec | undefined }
   | { readonly kind: "hold"; readonly input: Draft; readonly ms: number }
-  | { readonly kind: "union"; readonly inputs: readonly Draft[]; readonly merged: { ref: Ref; sources: Ref[] }[] }
+  | {
+      readonly kind: "union";
+      readonly inputs: readonly Draft[];
+      readonly merged: Map<string, { ref: Ref; sources: Ref[] }>;
+    }
   | AggregateDraft
   | { readonly kind: "sort"; readonly input: Draft; readonly sorting: Sorting; readonly rank: Ref }
   | { readonly kind: "exchange"; readonly input: Draft; readonly routing: Routing };

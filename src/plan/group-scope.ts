@@ -46,6 +46,8 @@ export class GroupScope implements Scope {
   readonly relation: Relation;
   private readonly rows: RowScope;
   private readonly draft: AggregateDraft;
+  /** Each aggregate call's result, so that a repeated one is computed once. */
+  private readonly outputs = new Map<string, Ref>();
   private readonly bound = new Map<ast.SelectItem, Ref>();
 
   constructor(rows: RowScope, groupKeys: readonly Ref[], asa?: { spec: WindowSpec; span: Span }) {
@@ -207,10 +209,9 @@ export class GroupScope implements Scope {
       rows.steps.define(value, label),
     );
     const aggregate = AGGREGATES.indexOf(definition);
-    const identity = (call: { aggregate: number; args: readonly Ref[]; constants: readonly LiteralValue[] }) =>
-      [call.aggregate, ...call.args.map((arg) => arg.id), ...call.constants].join();
-    const existing = draft.calls.find((call) => identity(call) === identity({ aggregate, args, constants }));
-    if (existing !== undefined) return existing.output;
+    const identity = [aggregate, ...args.map((arg) => arg.id), ...constants].join();
+    const existing = this.outputs.get(identity);
+    if (existing !== undefined) return existing;
     const first = args[0]?.type;
     const type =
       definition.returns !== "first"
@@ -219,6 +220,7 @@ export class GroupScope implements Scope {
           ? first
           : { kind: first.kind };
     const output = this.context.namer.ref(type, label);
+    this.outputs.set(identity, output);
     draft.calls.push({ aggregate, args, constants, output });
     return output;
   }

@@ -1,11 +1,11 @@
 import type { Span } from "../data/errors.ts";
+import { byName, spellingOf } from "../data/names.ts";
 import { closest } from "../data/suggest.ts";
 import { ANY, type DataType, FLOAT, INT } from "../data/types.ts";
 import { type InputProfile, SurveyNeeded } from "./catalog.ts";
 import { type Context, settleDoubt } from "./context.ts";
 import type { Ref } from "./expr.ts";
 import type { ColumnSource, InputColumn } from "./nodes.ts";
-import { spellingOf } from "./relation.ts";
 
 /** The columns of one input as it is stored. Every scan of the input shares them. */
 export class InputFields {
@@ -65,14 +65,14 @@ export class InputFields {
 
   /** A field that the SQL computes with, so that it must read in one way only. */
   used(name: string, span: Span | undefined): Ref {
-    const field = this.profile.fields.find((each) => each.name === name);
+    const field = byName(this.profile.fields).exactly(name);
     if (field?.doubt?.on === "use") settleDoubt(this.profile, field, span);
     return this.asRead(name);
   }
 
   /** A field that `*` passes on. If the whole input leaves a doubt, it stays the text that it was. */
   passed(name: string): Ref {
-    const field = this.profile.fields.find((each) => each.name === name);
+    const field = byName(this.profile.fields).exactly(name);
     if (field?.doubt?.on === "use" && !field.isSurveyed) throw new SurveyNeeded(this.profile.name, name);
     return this.asRead(name);
   }

@@ -78,7 +78,7 @@ export class Lowering {
         return { kind: "clock", ...spec, input: this.exactly(draft.input, passed), columns: [...passed, spec.verdict] };
       }
       case "union": {
-        const merged = draft.merged.filter(({ ref }) => indexOf(wanted, ref) >= 0);
+        const merged = [...draft.merged.values()].filter(({ ref }) => indexOf(wanted, ref) >= 0);
         const inputs = draft.inputs.map((side, i) =>
           this.exactly(
             side,

@@ -211,5 +211,14 @@ export const nodesUnder = (node: Node): Node[] => [...inputsOf(node).flatMap(nod
 
 export const nodesOf = (plan: Plan): Node[] => plan.outputs.flatMap((output) => nodesUnder(output.input));
 
-export const indexOf = (columns: readonly Ref[], { id }: Ref): number =>
-  columns.findIndex((column) => column.id === id);
+const indexes = new WeakMap<readonly Ref[], { readonly places: Map<number, number>; length: number }>();
+
+/** -1 if the column is not there. A list may grow between calls, but not otherwise change. */
+export function indexOf(columns: readonly Ref[], { id }: Ref): number {
+  const index = indexes.get(columns) ?? { places: new Map<number, number>(), length: 0 };
+  indexes.set(columns, index);
+  for (; index.length < columns.length; index.length++) {
+    if (!index.places.has(columns[index.length].id)) index.places.set(columns[index.length].id, index.length);
+  }
+  return index.places.get(id) ?? -1;
+}

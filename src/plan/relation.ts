@@ -1,5 +1,5 @@
 import type { Span } from "../data/errors.ts";
-import { looseName, matchName } from "../data/suggest.ts";
+import { byName, hasName } from "../data/names.ts";
 import type { WindowSpec } from "../data/windows.ts";
 import type { Draft } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
@@ -79,42 +79,42 @@ export const named = (name: string, expr: Expr): NamedEntry => ({ kind: "named",
 export const isNamed = (entry: Entry): entry is NamedEntry => entry.kind === "named";
 export const isSpread = (entry: Entry): entry is SpreadEntry => entry.kind === "spread";
 
-export const hasName = (names: readonly string[], name: string): boolean => matchName(name, names, String).length > 0;
-
-export function visibleNames(entries: readonly Entry[]): string[] {
-  return entries.flatMap((entry) =>
-    isNamed(entry) ? entry.name : entry.names().filter((name) => !hasName(entry.except, name)),
-  );
+interface Column {
+  readonly name: string;
+  readonly entry: Entry;
 }
 
-/** A name matches exactly, else in any letter case, else with spaces for underscores, as headers often have them. */
-export function spellingOf(name: string, names: readonly string[]): string | undefined {
-  const spaced = (text: string) =>
-    text
-      .trim()
-      .toLowerCase()
-      .replace(/[\s_]+/g, " ");
-  return (
-    matchName(name, names, String)[0] ??
-    names.find((other) => looseName(other) === looseName(name) && spaced(other) === spaced(name))
-  );
+const columnsOfEntries = new WeakMap<readonly Entry[], readonly Column[]>();
+
+/** The columns known so far, each with the entry that has it. */
+function visibleColumns(entries: readonly Entry[]): readonly Column[] {
+  const namesOf = (entry: Entry) =>
+    isNamed(entry) ? [entry.name] : entry.names().filter((name) => !hasName(entry.except, name));
+  const columns =
+    columnsOfEntries.get(entries) ?? entries.flatMap((entry) => namesOf(entry).map((name) => ({ name, entry })));
+  columnsOfEntries.set(entries, columns);
+  return columns;
 }
+
+export const visibleNames = (entries: readonly Entry[]): string[] => visibleColumns(entries).map(({ name }) => name);
+
+/** The spelling of the known column that a name matches. */
+export const visibleName = (entries: readonly Entry[], name: string): string | undefined =>
+  byName(visibleColumns(entries)).find(name)?.name;
 
 /** With `insist`, a field that has not been seen is searched for, or taken on trust if the input is live. */
 export function findColumn(
-  relation: Pick<Relation, "entries" | "hidden">,
+  { entries, hidden }: Pick<Relation, "entries" | "hidden">,
   name: string,
   span: Span,
   insist: boolean,
 ): Expr | undefined {
-  const spelt = spellingOf(name, [...visibleNames(relation.entries), ...relation.hidden.map((entry) => entry.name)]);
-  const explicit = relation.entries.find((entry) => isNamed(entry) && entry.name === spelt) as NamedEntry | undefined;
-  if (explicit !== undefined) return explicit.value(span);
-  const spreads = relation.entries.filter(isSpread).filter((spread) => !hasName(spread.except, name));
-  const owner = spreads.find((spread) => spelt !== undefined && spread.names().includes(spelt));
-  if (owner !== undefined) return owner.field(spelt as string, span, false);
-  const hidden = relation.hidden.find((entry) => entry.name === spelt);
-  if (hidden !== undefined || !insist) return hidden?.value(span);
+  const column = byName(visibleColumns(entries)).findLoosely(name);
+  if (column !== undefined)
+    return isNamed(column.entry) ? column.entry.value(span) : column.entry.field(column.name, span, false);
+  const own = byName(hidden).find(name);
+  if (own !== undefined || !insist) return own?.value(span);
+  const spreads = entries.filter(isSpread).filter((spread) => !hasName(spread.except, name));
   const candidates = spreads.flatMap((spread) => spread.field(name, span, true) ?? []);
   return candidates.length > 1 ? { kind: "coalesce", args: candidates, type: { kind: "any" } } : candidates[0];
 }

@@ -1,6 +1,7 @@
 import { fail, type Span } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
-import { closest, matchName, suggestion } from "../data/suggest.ts";
+import { Names } from "../data/names.ts";
+import { closest, suggestion } from "../data/suggest.ts";
 import { NESTED } from "../data/types.ts";
 import { AGGREGATES, entriesNamed } from "../functions/registry.ts";
 import * as ast from "../sql/ast.ts";
@@ -10,7 +11,7 @@ import { labelOf } from "./coercion.ts";
 import type { Context } from "./context.ts";
 import type { Steps } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
-import { findColumn, hasName, isSpread, type Relation, visibleNames } from "./relation.ts";
+import { findColumn, isSpread, type Relation, visibleName, visibleNames } from "./relation.ts";
 
 export const isSystemTimestamp = (expr: ast.Expr): boolean => expr.kind === "call" && expr.name === "System.Timestamp";
 
@@ -30,7 +31,7 @@ export class RowScope implements Scope {
   readonly relation: Relation;
   readonly steps: Steps;
   private readonly qualifier: string | undefined;
-  private readonly items: readonly ast.SelectItem[];
+  private readonly aliases = new Names<ast.SelectItem>();
   /** The items being bound, whose aliases do not refer to themselves. */
   private readonly open = new Set<ast.SelectItem>();
   private readonly bound = new Map<ast.SelectItem, Ref>();
@@ -41,7 +42,7 @@ export class RowScope implements Scope {
     this.relation = relation;
     this.steps = context.namer.stepsOver(relation.draft);
     this.qualifier = qualifier;
-    this.items = items.filter((item) => item.alias !== undefined);
+    for (const item of items) if (item.alias) this.aliases.add(item.alias.text, item);
   }
 
   define(expr: ast.Expr): Ref {
@@ -64,16 +65,16 @@ export class RowScope implements Scope {
   }
 
   itemNamed(name: string): ast.SelectItem | undefined {
-    const [item] = matchName(name, this.items, (each) => each.alias?.text ?? "");
+    const item = this.aliases.find(name);
     return item === undefined || this.open.has(item) ? undefined : item;
   }
 
   /** The item that a bare name means. In Timeplus an alias hides a column; in ASA it is the other way round. */
   aliased(name: string): ast.SelectItem | undefined {
     const item = this.itemNamed(name);
-    const names = item ? visibleNames(this.relation.entries) : [];
+    const column = item && visibleName(this.relation.entries, name);
     const isColumn =
-      this.context.script.dialect === "asa" ? hasName(names, name) : item?.alias?.text !== name && names.includes(name);
+      this.context.script.dialect === "asa" ? column !== undefined : column === name && item?.alias?.text !== name;
     return isColumn ? undefined : item;
   }
 
@@ -106,7 +107,7 @@ export class RowScope implements Scope {
     }
     if (expr.kind === "member" && expr.target.kind === "reference" && this.isQualifier(expr.target)) {
       const { text, span } = expr.name;
-      const isAlsoRecord = hasName(visibleNames(this.relation.entries), expr.target.name);
+      const isAlsoRecord = visibleName(this.relation.entries, expr.target.name) !== undefined;
       return (
         findColumn(this.relation, text, span, !isAlsoRecord) ?? (isAlsoRecord ? undefined : this.unknown(text, span))
       );
@@ -130,7 +131,7 @@ export class RowScope implements Scope {
 
   unknown(name: string, span: Span): never {
     const columns = visibleNames(this.relation.entries);
-    const aliases = this.items.filter((item) => !this.open.has(item)).map((item) => item.alias?.text ?? "");
+    const aliases = this.aliases.items.filter((item) => !this.open.has(item)).map((item) => item.alias?.text ?? "");
     const near = closest(name, [...columns, ...this.relation.hidden.map((entry) => entry.name), ...aliases]);
     let hint = near === undefined ? suggestion(name, columns, "columns") : `did you mean "${near}"?`;
     if (/^window_(start|end)$/i.test(name))

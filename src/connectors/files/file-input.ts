@@ -4,6 +4,7 @@ import { cellValue } from "../../data/cells.ts";
 import { fail, RowFault } from "../../data/errors.ts";
 import { NEWLINE } from "../../data/json-scan.ts";
 import { LIMITS } from "../../data/limits.ts";
+import { spellingOf } from "../../data/names.ts";
 import { TEXT_TAG } from "../../data/tags.ts";
 import { isNumber, type RecordValue } from "../../data/value.ts";
 import { type CsvHead, sniffCsv } from "../../formats/csv-sniffer.ts";
@@ -16,7 +17,6 @@ import type { Layout } from "../../formats/layout.ts";
 import { timelineId } from "../../operators/timelines.ts";
 import { type InputProfile, PARTITION_FIELD } from "../../plan/catalog.ts";
 import type { ColumnSource } from "../../plan/nodes.ts";
-import { spellingOf } from "../../plan/relation.ts";
 import type { Settings } from "../../plan/settings.ts";
 import { Framer } from "./framer.ts";
 import { type Origin, spooled } from "./origin.ts";
@@ -146,7 +146,7 @@ export class FileInput {
 
   private observeText({ fields }: Decoder, { csv }: FilePart, rowCount: number): void {
     for (const { name, column } of fields) {
-      const evidence = this.evidence.of(name);
+      const evidence = this.evidence.observe(name);
       for (let row = 0; row < rowCount; row++)
         if (column.tags[row] === TEXT_TAG) evidence.addText(column.text(row), csv?.delimiter);
     }
@@ -163,7 +163,7 @@ export class FileInput {
       }
       this.noteTwins([...record.keys()]);
       for (const [name, value] of record) {
-        const evidence = this.evidence.of(this.noteName(name));
+        const evidence = this.evidence.observe(this.noteName(name));
         if (typeof value === "string") evidence.addText(value);
         else if (isNumber(value)) evidence.addNumber(value);
       }
