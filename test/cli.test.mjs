@@ -1,4 +1,4 @@
-import { appendFileSync, existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { appendFileSync, existsSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
@@ -298,6 +298,27 @@ describe("--follow", () => {
     expect(await done).toMatchObject({ status: 0, stdout: '{"n":1}\n{"n":2}\n' });
   });
 
+  test("a file that has no row yet holds up no other", async () => {
+    const folder = folderWith({ "in/a.csv": "v\n1\n", "in/b.csv": "" });
+    const { done, until } = start(folder, ["run", "-e", "select v from r limit 2", "-i", "r=in", "--follow"]);
+    await until((text) => text !== "");
+    appendFileSync(join(folder, "in/b.csv"), "v\n2\n");
+    expect((await done).stdout).toBe('{"v":1}\n{"v":2}\n');
+  });
+
+  test.each([
+    ["a,b\n3,4\n", true, { status: 0, stdout: '{"a":1}\n{"a":3}\n' }],
+    ["b,a\n3,4\n", true, { status: 1, stderr: expect.stringContaining("another header") }],
+    ["a,b\n30,40\n50,60\n", false, { status: 1, stderr: expect.stringContaining("rewritten") }],
+  ])("a file that becomes %j is followed only if that is safe", async (content, isRenamed, outcome) => {
+    const folder = folderWith({ "r.csv": "a,b\n1,2\n" });
+    const { done, until } = start(folder, ["run", "-e", "select a from r limit 2", "-i", "r=r.csv", "--follow"]);
+    await until((text) => text !== "");
+    if (isRenamed) renameSync(join(folder, "r.csv"), join(folder, "r.old"));
+    writeFileSync(join(folder, "r.csv"), content);
+    expect(await done).toMatchObject(outcome);
+  });
+
   test("a LIMIT ends it", async () => {
     const { child, done } = start(folderWith(), ["run", "-e", "select t from r limit 1", "-i", "r=-", "--follow"]);
     child.stdin.write('{"t":1}\n');
@@ -391,6 +412,7 @@ describe("refusals", () => {
     [["run", "-e", "select 1", "--set", "delay=soon"], 2, "delay takes a duration"],
     [["run", "-e", "select 1", "-o", "outptu=o.csv"], 2, 'did you mean "output"?'],
     [["run", "-e", "select * from r", "-i", "r=r.csv", "-o", "r.csv"], 2, "would overwrite the input"],
+    [["run", "-e", "select * from r", "-i", "r=r.csv", "--event-time", "b"], 1, "has no such column"],
     [["run", "-e", "select * from r", "-i", "r=gone.csv"], 1, "there is no file gone.csv"],
     [["run", "-e", "select * from r", "-i", "r=book.csv"], 1, "an Excel workbook"],
     [["run", "-e", "select 1", "-o", "gone/o.csv"], 1, "there is no folder gone"],

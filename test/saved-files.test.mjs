@@ -71,6 +71,7 @@ describe("the clean file's result", () => {
       "dots in dates": csv({ time: inLocale("de-DE") }),
       "names of months": csv({ time: (text) => new Date(`${text}Z`).toUTCString() }),
       "digits alone": csv({ time: respelt("$1$2$3$4$5$6") }),
+      "digits without seconds": csv({ time: respelt("$1$2$3$4$5") }),
       "epoch seconds": csv({ time: epoch(1) }),
       "epoch milliseconds": csv({ time: epoch(1e3) }),
       "epoch microseconds": csv({ time: epoch(1e6) }),
@@ -102,6 +103,70 @@ describe("the clean file's result", () => {
 
   test("a line's number counts the title and the empty rows", async () => {
     expect((await outcome(`Title\n\n${headerLine}\n\n${lines[0]}\nsoon,x,1\n`)).rejected).toMatchObject([{ line: 6 }]);
+  });
+});
+
+describe("small and odd files", () => {
+  const latin = (text) => Buffer.from(text, "latin1");
+
+  test.each([
+    ["cut off in a quoted cell", 'a,b\n1,"ok"\n2,"cut of', [{ a: 1, b: "ok" }], [3]],
+    ["UTF-8 with a bad byte", latin("n\nJos\xc3\xa9\nM\xc3\xbc\nbad\xe9\n"), [{ n: "José" }, { n: "Mü" }], [4]],
+    ["a few accents", latin("Gr\xf6\xdfe;Ort\n1,5;S\xf8ren\n"), [{ Größe: 1.5, Ort: "Søren" }], []],
+    [
+      "Cyrillic",
+      iconv.encode("город\nМосква и Санкт-Петербург это большие города\n", "windows-1251"),
+      [{ город: "Москва и Санкт-Петербург это большие города" }],
+      [],
+    ],
+    ["short rows of numbers", "id,qty,note\n1,20\n2,35\n3,7,hi\n4,5\n", [{ id: 3, qty: 7, note: "hi" }], [2, 3, 5]],
+    ["short rows of text", "a,b,c\nx,y\nu,v\np,q\n", [], [2, 3, 4]],
+    ["long rows of text", "a,b\nx,y,z\nu,v,w\np,q,r\n", [], [2, 3, 4]],
+    [
+      "an empty row under the header",
+      "a,b\n\nx,unknown\ny,3\nz,4\n",
+      [
+        { a: "x", b: "unknown" },
+        { a: "y", b: 3 },
+        { a: "z", b: 4 },
+      ],
+      [],
+    ],
+    ["a comment as wide as the table", "# note, here\na,b\n1,2\n", [{ a: 1, b: 2 }], []],
+    ["a title over text", "Staff list\na,b\nx,y\n", [{ a: "x", b: "y" }], []],
+    ["a label and a value above", "Exported,2026-01-01\n\na,b\nx,2\n", [{ a: "x", b: 2 }], []],
+    ["a comma in a name", "last, first\tage\nSmith, J\t3\n", [{ "last, first": "Smith, J", age: 3 }], []],
+    ["and in numbers", "Preis, netto;n\n1,5;3\n", [{ "Preis, netto": 1.5, n: 3 }], []],
+    ["one column of decimal commas", "price\n1,5\n2,25\n", [{ price: 1.5 }, { price: 2.25 }], []],
+    [
+      "names that start like totals",
+      "id,n\n1,a\nSum-12,b\n3,c\n",
+      [
+        { id: 1, n: "a" },
+        { id: "Sum-12", n: "b" },
+        { id: 3, n: "c" },
+      ],
+      [],
+    ],
+    ["an array that is cut short", '[{"a":1},\n{"a":2}', [{ a: 1 }, { a: 2 }], [2]],
+    ["a first line that is cut short", '{\n{"a":1}\n{"a":2}\n', [{ a: 1 }, { a: 2 }], [1]],
+  ])("%s", async (_, content, rows, rejectedLines) => {
+    const result = await runOn("r", content, "select * from r");
+    expect([rowsOf(result), result.rejected.map(({ line }) => line)]).toEqual([rows, rejectedLines]);
+  });
+
+  test("an array on one long line", async () => {
+    const content = JSON.stringify(Array.from({ length: 100_000 }, (_, a) => ({ a })));
+    expect(rowsOf(await runOn("r.json", content, "select max(a) as m from r"))).toEqual([{ m: 99_999 }]);
+  });
+
+  test("a number that the sample leaves open is rejected, and not guessed at", async () => {
+    const content = `id;v\n${"1;0\n".repeat(6000)}2;1.25\n3;1.125\n4;1,125\n`;
+    const result = await runOn("r.csv", content, "select v from r where id > 1");
+    expect([rowsOf(result), result.rejected]).toMatchObject([
+      [{ v: 1.25 }, { v: 1.125 }],
+      [{ line: 6003, reason: /--decimal/ }],
+    ]);
   });
 });
 

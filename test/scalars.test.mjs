@@ -65,6 +65,7 @@ test.each([
   "14/Mar/2026:10:04:05 -0500",
   "Sat Mar 14 15:04:05 UTC 2026",
   "Sat Mar 14 2026 17:04:05 GMT+0200 (Eastern European Standard Time)",
+  "Sat, 14 Mar 2026 10:04:05 EST",
   "20260314T150405Z",
   "2026-03-14 15:04:05,000 UTC",
   "2026-3-14 15:04:05+00",
@@ -72,7 +73,7 @@ test.each([
   expect(timeOfText(text, { zone: "UTC" }, UTC)).toBe(Date.UTC(2026, 2, 14, 15, 4, 5));
 });
 
-test.each(["03/04/2026", "2026-02-29", "2026-03-14 25:00", "2026-03-14 15:04 EST", "soon"])(
+test.each(["03/04/2026", "2026-02-29", "2026-03-14 25:00", "2026-03-14 15:04 IST", "soon"])(
   "%s is not guessed at",
   (text) => {
     expect(timeOfText(text, { zone: "UTC" }, UTC)).toBeNaN();

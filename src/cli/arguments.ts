@@ -2,6 +2,7 @@
 
 import { existsSync, readFileSync } from "node:fs";
 import { availableParallelism } from "node:os";
+import { resolve } from "node:path";
 import { originsOf, STANDARD_STREAM } from "../connectors/files/paths.ts";
 import { fail, TidemarkError } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
@@ -12,12 +13,20 @@ import { type Flags, SETTING_FLAGS } from "./flags.ts";
 
 const misuse = (message: string, hint?: string): never => fail("usage", message, undefined, hint);
 
-export function sqlOf(file: string | undefined, { execute }: Flags): string {
+export function sqlOf(file: string | undefined, flags: Flags): string {
+  const { execute } = flags;
   if ((file === undefined) === (execute === undefined))
     misuse("give either a file of SQL or -e SQL", "tidemark run --help has examples");
   if (file === undefined) return execute as string;
   if (!existsSync(file))
     fail("no_such_file", `there is no file ${file}`, undefined, /\s/.test(file) ? "put -e before SQL" : undefined);
+  if (
+    [...(flags.output ?? []), flags.rejected, flags.late].some(
+      (word) => word && resolve(word.replace(/^[^=/]+=/, "")) === resolve(file),
+    )
+  ) {
+    misuse(`an output would overwrite ${file}`, "write to another path");
+  }
   const bytes = readFileSync(file);
   return new TextDecoder(bytes[0] === 0xff ? "utf-16le" : "utf-8").decode(bytes);
 }

@@ -11,6 +11,8 @@ Examples:
   tidemark run job.sql -i input='logs/*.ndjson.gz' -o output=results/ --set delay=5s
   tail -f app.ndjson | tidemark run job.sql -i input=- --follow
 
+In CSV output, text that a spreadsheet would run gets a ' before it; --set escape_formulas=false turns that off.
+
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 done but some rows were rejected.`;
 
 const repeated = (value: string, earlier: string[] = []): string[] => [...earlier, value];

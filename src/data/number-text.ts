@@ -165,7 +165,7 @@ function writeWhole(out: Heap, value: number): void {
 export const floatText = (value: number): string =>
   Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : String(value);
 
-/** Appends `floatText` of a finite number, which is the shortest text that reads back as it. */
+/** Appends `floatText`, which is the shortest text that reads back as it. */
 export function writeNumber(out: Heap, value: number): void {
   out.reserve(32);
   const size = Math.abs(value);

@@ -9,7 +9,7 @@ function looseName(name: string): string {
 export function closest(name: string, candidates: Iterable<string>): string | undefined {
   const wanted = looseName(name);
   let best: string | undefined;
-  let least = Math.min(3, Math.ceil(wanted.length / 2)) + 1;
+  let least = wanted.length < 4 ? 2 : wanted.length < 9 ? 3 : 4;
   for (const candidate of candidates) {
     const edits = distance(wanted, looseName(candidate));
     if (edits < least && edits < wanted.length) [best, least] = [candidate, edits];

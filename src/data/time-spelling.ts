@@ -8,7 +8,7 @@ import type { Zone } from "./zone.ts";
 export const DATE_ORDERS = ["dmy", "mdy"] as const;
 export type DateOrder = (typeof DATE_ORDERS)[number];
 
-/** `excel` counts days from 1899-12-30; `digits` is YYYYMMDD or YYYYMMDDhhmmss. */
+/** `excel` counts days from 1899-12-30; `digits` is YYYYMMDD, with or without hhmm and ss. */
 export const EPOCH_UNITS = ["s", "ms", "us", "ns", "excel", "digits"] as const;
 export type EpochUnit = (typeof EPOCH_UNITS)[number];
 
@@ -40,6 +40,19 @@ const YEAR_AFTER_CLOCK = /^([a-z]{3}) +(\d\d?) (\d\d:\d\d:\d\d(?: [a-z+\d-]+)?) 
 const BASIC = /^(\d{4})(\d\d)(\d\d)[t_ ](\d\d)(\d\d)(\d\d)/;
 const CLOCK = /^(?:[t:_]|,? +(?:at +)?)(\d\d?)(?:[:.](\d\d)(?:[:.](\d\d)(?:[.,](\d+))?)?)?(?:\s*([ap])\.?m\.?)?/;
 const OFFSET = /^ *(?:(z|utc?|gmt)|(?:utc|gmt)?([+-])(\d\d?)(?::?(\d\d))?(?: utc)?)?(?: \([^)]*\)|\[[^\]]*\])?$/;
+/** The abbreviations that mean one offset the world over. */
+const ZONE_OFFSETS = new Map(
+  Object.entries({
+    est: " -05",
+    edt: " -04",
+    mst: " -07",
+    mdt: " -06",
+    pst: " -08",
+    pdt: " -07",
+    cet: " +01",
+    cest: " +02",
+  }),
+);
 const LONGEST = 90;
 
 function monthNumber(text: string): number {
@@ -87,6 +100,7 @@ export function readSpelling(written: string): Spelling | undefined {
     .trim()
     .toLowerCase()
     .replace(WEEKDAY, "")
+    .replace(/ ([a-z]{3,4})(?= \d{4}$|$)/, (whole, name) => ZONE_OFFSETS.get(name) ?? whole)
     .replace(YEAR_AFTER_CLOCK, "$1 $2 $4 $3")
     .replace(BASIC, "$1-$2-$3 $4:$5:$6");
   const date = readDate(text);
@@ -162,8 +176,8 @@ function nearWholeSecond(ms: number): number {
   return Math.abs(second - ms) < 50 ? second : Math.round(ms);
 }
 
-/** The wall-clock time of YYYYMMDD or YYYYMMDDhhmmss; NaN for any other number. */
+/** The wall-clock time of YYYYMMDD, with or without hhmm and ss; NaN for any other number. */
 export function wallOfDigits(number: number): number {
-  const match = /^(\d{8})(\d{6})?$/.exec(String(number));
-  return (match && readSpelling(`${match[1]}t${match[2] ?? "000000"}`)?.dayFirst) ?? NaN;
+  const match = /^(\d{8})(\d{4}(?:\d\d)?)?$/.exec(String(number));
+  return (match && readSpelling(`${match[1]}t${(match[2] ?? "").padEnd(6, "0")}`)?.dayFirst) ?? NaN;
 }

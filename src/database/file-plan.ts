@@ -29,9 +29,10 @@ export interface FilePlan {
 }
 
 export function destinationAt(path: string | undefined, usual: FileFormat): Destination {
-  if (path === undefined || path === STANDARD_STREAM) return { path: undefined, format: usual, isFolder: false };
+  if (path === undefined || path === STANDARD_STREAM || path === "/dev/stdout")
+    return { path: undefined, format: usual, isFolder: false };
   const isFolder = /[/\\]$/.test(path) || statSync(path, { throwIfNoEntry: false })?.isDirectory() === true;
-  if (/\.(parquet|xlsx?|avro|zip|zst)$/i.test(path) && !isFolder)
+  if (/\.(parquet|xlsx?|avro|zip|zst|bz2|xz)$/i.test(path) && !isFolder)
     fail(
       "usage",
       `cannot write ${path}: that format is not supported`,
@@ -62,7 +63,7 @@ export async function planOnFiles(request: FileRequest): Promise<FilePlan> {
     try {
       const { plan, warnings } = planScript(script, catalog);
       const inputs = plan.inputs.map(({ name }) => named(name));
-      return { plan, settings, isLive, inputs, warnings: [...inputs.flatMap(skippedTitles), ...warnings], destination };
+      return { plan, settings, isLive, inputs, warnings: [...inputs.flatMap(guesses), ...warnings], destination };
     } catch (error) {
       if (!(error instanceof SurveyNeeded)) throw error;
       await named(error.input).survey(error.field);
@@ -96,11 +97,20 @@ async function openInputs(script: Script, { inputs, isLive }: FileRequest, share
   return opened;
 }
 
-function skippedTitles({ parts }: FileInput): string[] {
-  const part = parts.find(({ csv }) => csv !== undefined && csv.titles.length > 0);
-  const titles = part?.csv?.titles ?? [];
-  const lines = titles.length === 1 ? "1 line" : `${titles.length} lines`;
-  return part
-    ? [`skipped ${lines} above the header of ${part.origin.label}, from "${titles[0].trim().slice(0, 60)}"`]
-    : [];
+/** What detection decided that a user may want to overrule. */
+function guesses({ parts, options }: FileInput): string[] {
+  const notes: string[] = [];
+  const titled = parts.find(({ csv }) => csv !== undefined && csv.titles.length > 0);
+  if (titled?.csv) {
+    const { titles } = titled.csv;
+    const lines = titles.length === 1 ? "1 line" : `${titles.length} lines`;
+    notes.push(
+      `skipped ${lines} above the header of ${titled.origin.label}, from "${titles[0].trim().slice(0, 60)}"; --skip-lines overrides`,
+    );
+  }
+  const legacy = parts.find(({ coding }) => coding.encoding !== undefined && !/^utf/i.test(coding.encoding));
+  if (legacy && options.settings.encoding === undefined) {
+    notes.push(`${legacy.origin.label} is not UTF-8, and is read as ${legacy.coding.encoding}; --encoding overrides`);
+  }
+  return notes;
 }

@@ -47,6 +47,8 @@ export class CsvDecoder extends Decoder {
   private textStart = 0;
   private textEnd = 0;
   private innerLines = 0;
+  /** Why a cell of the current record cannot be read. */
+  private doubt: string | undefined;
 
   constructor({ columns, delimiter, trims, headerLine }: CsvLayout, sources: readonly ColumnSource[]) {
     super(sources);
@@ -117,7 +119,7 @@ export class CsvDecoder extends Decoder {
       } while (bytes[p] === delimiter && count < readers.length);
 
       if (p >= 0 && bytes[p] === delimiter) p = this.endOfEmptyCells(p);
-      if (p >= 0 && bytes[p] === NEWLINE && count === readers.length) {
+      if (p >= 0 && bytes[p] === NEWLINE && count === readers.length && this.doubt === undefined) {
         records[2 * row] = start;
         records[2 * row + 1] = bytes[p - 1] === RETURN ? p - 1 : p;
         lines[this.length++] = this.lineCount;
@@ -149,12 +151,12 @@ export class CsvDecoder extends Decoder {
   private storeSpelled({ column, spelling: { kind, decimals, style } }: Reader, row: number, text: string): boolean {
     if (kind === "empty") return false;
     if (kind === "number") {
-      for (const mark of decimals) {
-        const number = spelledNumber(text, mark);
-        if (number === undefined) continue;
-        column.setNumber(row, number.value, number.isFloat);
-        return true;
+      const [number, other] = decimals.flatMap((mark) => spelledNumber(text, mark) ?? []);
+      if (other !== undefined && other.value !== number.value && !number.isFloat) {
+        this.doubt = `"${text}" may have a decimal mark or mark thousands; name the decimal mark with --decimal`;
       }
+      if (number !== undefined) column.setNumber(row, number.value, number.isFloat);
+      if (number !== undefined) return true;
     } else if (kind === "bool") {
       const truth = boolWord(text);
       if (truth !== undefined) column.setScalar(row, BOOL_TAG, Number(truth));
@@ -180,7 +182,7 @@ export class CsvDecoder extends Decoder {
     let close = quote + 1;
     for (; ; close++) {
       close = endOfCell(view, close, 0x22222222);
-      if (close >= limit) return this.isLast || limit < this.end ? UNCLOSED : NEEDS_MORE;
+      if (close >= limit - 1) return this.isLast || limit < this.end ? UNCLOSED : NEEDS_MORE;
       if (bytes[close] === NEWLINE) this.innerLines++;
       else if (bytes[close + 1] !== QUOTE) break;
       else {
@@ -229,7 +231,8 @@ export class CsvDecoder extends Decoder {
   /** A spreadsheet's row of totals would double every sum. Among numbers or times, its label gives it away. */
   private rejectTotal(start: number): boolean {
     const end = this.heap.bytes.indexOf(NEWLINE, start);
-    if (!/^(?:(?:grand |sub)?totals?|sum)\b/i.test(this.heap.text(start, Math.min(end, start + 16)))) return false;
+    if (!/^(?:(?:grand |sub)?totals?|sum):?\s*(?:[,;\t|]|$)/i.test(this.heap.text(start, Math.min(end, start + 16))))
+      return false;
     this.addFault(start, end, "it is a row of totals");
     this.position = end + 1;
     this.lineCount++;
@@ -250,13 +253,23 @@ export class CsvDecoder extends Decoder {
             : endOfCell(view, p + 1, Math.imul(this.delimiter, 0x01010101));
       }
     }
+    const { doubt } = this;
+    this.doubt = undefined;
     this.clearRow();
     if (p === NEEDS_MORE) return false;
     // A stray quote runs on into good rows, so it costs only the line that it is on.
     const isBadQuote = p < 0;
     const end = isBadQuote ? bytes.indexOf(NEWLINE, start) : p;
     const counted = `it has ${cells > count ? "more" : cells} cell${cells === 1 ? "" : "s"} where the header has ${this.readers.length}`;
-    this.addFault(start, end, isBadQuote ? "a quote in it is not closed at the end of its cell" : counted);
+    this.addFault(
+      start,
+      end,
+      isBadQuote
+        ? "a quote in it is not closed at the end of its cell"
+        : cells === this.readers.length
+          ? (doubt ?? counted)
+          : counted,
+    );
     this.lineCount += 1 + (isBadQuote ? 0 : this.innerLines);
     this.position = end + 1;
     return true;

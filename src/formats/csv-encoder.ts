@@ -2,7 +2,7 @@ import type { Batch } from "../data/batch.ts";
 import { Heap } from "../data/heap.ts";
 import { NEWLINE, QUOTE } from "../data/json-scan.ts";
 import { parseNumber } from "../data/number-text.ts";
-import { FLOAT_TAG, JSON_TAG, NULL_TAG, TEXT_TAG } from "../data/tags.ts";
+import { JSON_TAG, NULL_TAG, TEXT_TAG } from "../data/tags.ts";
 import type { OutputColumn } from "../plan/nodes.ts";
 import type { Encoder } from "./encoder.ts";
 import { writeBare, writeJsonCell } from "./json-encoder.ts";
@@ -55,8 +55,7 @@ export class CsvEncoder implements Encoder {
         spare.used = 0;
         writeJsonCell(spare, column, row);
         this.writeText(out, spare, 0, spare.used);
-      } else if (tag !== NULL_TAG && (tag !== FLOAT_TAG || Number.isFinite(column.numbers[row])))
-        writeBare(out, column, row);
+      } else if (tag !== NULL_TAG) writeBare(out, column, row);
     }
     out.appendByte(NEWLINE);
   }

@@ -28,6 +28,7 @@ export interface CsvHints {
 
 const MOST_TITLE_LINES = 40;
 const ROWS_TO_COMPARE = 30;
+const PARSING = { newline: "\n", skipEmptyLines: "greedy" } as const;
 
 /** The text read from one line on, as if that line were the header. */
 interface Candidate {
@@ -42,25 +43,24 @@ interface Candidate {
 const isFilled = (cell: string): boolean => cell.trim() !== "";
 const widthOf = (cells: readonly string[]): number => cells.findLastIndex(isFilled) + 1;
 
-function candidateAt(text: string, offset: number, given: string | undefined, usual: string): Candidate {
-  const rest = text.slice(offset);
-  const options = { newline: "\n", skipEmptyLines: "greedy" } as const;
-  const guess = given
-    ? undefined
-    : Papa.parse(rest.replaceAll("\r\n", "\n"), { ...options, delimitersToGuess: [",", ";", "\t", "|"], preview: 1 });
-  const delimiter =
-    given ??
-    (guess?.errors.some(({ code }) => code === "UndetectableDelimiter") ? usual : guess?.meta.delimiter) ??
-    usual;
-  const [header = [], ...rows] = Papa.parse<string[]>(rest.replaceAll(`${delimiter} "`, `${delimiter}"`), {
-    ...options,
-    delimiter,
-    preview: ROWS_TO_COMPARE,
-  }).data;
+function parsedAt(text: string, offset: number, delimiter: string): Candidate {
+  const rest = text.slice(offset).replaceAll(`${delimiter} "`, `${delimiter}"`);
+  const [header = [], ...rows] = Papa.parse<string[]>(rest, { ...PARSING, delimiter, preview: ROWS_TO_COMPARE }).data;
   let end = offset;
   for (let breaks = header.join().split("\n").length; breaks > 0; breaks--)
     end = text.indexOf("\n", end) + 1 || text.length;
   return { offset, end, delimiter, header, rows };
+}
+
+/** Commas also stand in names and numbers, so they are the delimiter only if no other fits. */
+function candidateAt(text: string, offset: number, given: string | undefined, usual: string): Candidate {
+  if (given !== undefined) return parsedAt(text, offset, given);
+  const rest = text.slice(offset).replaceAll("\r\n", "\n");
+  const { delimiter } = Papa.parse(rest, { ...PARSING, delimitersToGuess: ["\t", ";", "|"], preview: 1 }).meta;
+  const candidates = [...new Set([delimiter, ",", usual, ";", "\t"])].map((each) => parsedAt(text, offset, each));
+  return (
+    candidates.find(spansTable) ?? candidates.find(({ header }) => header.length > 1) ?? parsedAt(text, offset, usual)
+  );
 }
 
 /** Whether the first row has a cell for each of the columns that most rows have, and most of them filled. */
@@ -90,45 +90,63 @@ function looksLikeData(candidate: Candidate): boolean {
   return matches.length > 0 && matches.every(Boolean);
 }
 
-/** A title is narrower than the table, or is set off by an empty line, or is a label and a value. */
+/** Whether it stands as text over columns of numbers or times. */
+function isProvenHeader(candidate: Candidate): boolean {
+  const matches = typedMatches(candidate);
+  return matches.includes(false) && candidate.header.slice(1, widthOf(candidate.header)).every(isFilled);
+}
+
+/** Whether the line reads as a remark: a comment, a sentence, or a label and a value. */
+function isRemark({ header }: Candidate): boolean {
+  const cells = header.filter(isFilled);
+  return (
+    /^#/.test(cells[0] ?? "") ||
+    (cells.length === 1 ? /[\s:]/.test(cells[0].trim()) : /^ |^\d/.test(cells[1] ?? "") || /:$/.test(cells[0] ?? ""))
+  );
+}
+
+/**
+ * Dropping the real header would lose a row and misname the columns without a sign, whereas taking a title for it
+ * is soon seen. So lines are skipped only for a header that is proven, or if they read as remarks or are set off.
+ */
 function findTable(
   text: string,
   start: number,
   given: string | undefined,
   { usualDelimiter, settings }: CsvHints,
 ): Candidate {
-  const candidates: Candidate[] = [];
-  const isPlainHeader = (each: Candidate) => spansTable(each) && !looksLikeData(each);
-  for (let offset = start; offset < text.length && candidates.length < MOST_TITLE_LINES; ) {
+  const above: Candidate[] = [];
+  let isSetOff = false;
+  let unproven: Candidate | undefined;
+  for (let offset = start; offset < text.length && above.length < MOST_TITLE_LINES; ) {
     const lineEnd = text.indexOf("\n", offset) + 1 || text.length;
-    if (/[^\s,;|"]/.test(text.slice(offset, lineEnd))) {
+    if (!/[^\s,;|"]/.test(text.slice(offset, lineEnd))) isSetOff = above.length > 0;
+    else {
       const candidate = candidateAt(text, offset, given, usualDelimiter);
-      const spanning = candidates.filter(spansTable);
-      candidates.push(candidate);
-      if (settings.skip_lines !== undefined) break;
-      const isSetOff =
-        /^[ \t\r,;]*\n/.test(text.slice(candidate.end, candidate.end + 1000)) && typedMatches(candidate).length > 0;
-      if (
-        isPlainHeader(candidate) &&
-        candidate.rows.length > 0 &&
-        (spanning.length === 0 || typedMatches(candidate).length > 0) &&
-        !isSetOff
-      )
-        return candidate;
-      if (spanning.length > 0 && spansTable(candidate) && looksLikeData(candidate)) break;
+      if (settings.skip_lines !== undefined) return candidate;
+      if (spansTable(candidate) && (candidate.rows.length > 0 || above.length === 0)) {
+        const isProven = isProvenHeader(candidate);
+        const areTitles = above.every(
+          (line) =>
+            isRemark(line) ||
+            (!spansTable(line) && (isProven || isSetOff || line.header.length > widthOf(line.header))),
+        );
+        if (areTitles && isProven && !isRemark(candidate)) return candidate;
+        if (!areTitles || unproven !== undefined || !isRemark(candidate))
+          return unproven ?? (areTitles ? candidate : oneColumn(text, above[0], candidate));
+        unproven = candidate;
+      }
+      above.push(candidate);
     }
     offset = lineEnd;
   }
-  const table = candidates.find((each) => spansTable(each) && (each.rows.length > 0 || each === candidates[0]));
-  // A column of decimal commas under a header without one is not two columns.
-  const isOneColumn =
-    table !== undefined &&
-    table !== candidates[0] &&
-    table.header.length === 2 &&
-    /^-?\d+,\d+\s*$/.test(text.slice(table.offset, table.end));
-  if (isOneColumn && given === undefined) return candidateAt(text, candidates[0].offset, ";", usualDelimiter);
-  const headed = table !== undefined && looksLikeData(table) && candidates[0].header.length > 1 ? candidates[0] : table;
-  return headed ?? candidates[0] ?? candidateAt(text, text.length, given, usualDelimiter);
+  return unproven ?? above[0] ?? parsedAt(text, text.length, given ?? usualDelimiter);
+}
+
+/** A column of decimal commas under a header without a delimiter is not two columns. */
+function oneColumn(text: string, first: Candidate, next: Candidate): Candidate {
+  const isNumbers = [next.header, ...next.rows].every((cells) => /^-?[\d.]+(,\d+)?\s*$/.test(cells.join()));
+  return first.header.length === 1 && next.delimiter === "," && isNumbers ? parsedAt(text, first.offset, ";") : first;
 }
 
 export function sniffCsv(text: string, hints: CsvHints): CsvHead {
@@ -157,13 +175,20 @@ export function sniffCsv(text: string, hints: CsvHints): CsvHead {
   if (width > LIMITS.columns) fail("too_many_columns", `${path} has more than ${LIMITS.columns} columns`);
   const taken = new Set<string>();
   const names = header.slice(0, width).map((cell, i) => {
-    const written = (hasHeader ? cell.trim().replace(/\s*\n\s*/g, " ") : declared[i]) || `column${i + 1}`;
+    const written =
+      (hasHeader
+        ? cell
+            .split("\n")
+            .map((line) => line.trim())
+            .join(" ")
+            .trim()
+        : declared[i]) || `column${i + 1}`;
     let name = written;
     for (let copy = 2; taken.has(name); copy++) name = `${written}_${copy}`;
     taken.add(name);
     return name;
   });
-  const isPadded = (cells: readonly string[]) => cells.some((cell) => /^ +\S|\S +\r?$/.test(cell));
+  const isPadded = (cells: readonly string[]) => cells.some((cell) => isFilled(cell) && /^ | \r?$/.test(cell));
   const headerLine = text.slice(table.offset, table.end).trimEnd();
   return {
     delimiter,

@@ -47,6 +47,8 @@ export abstract class Decoder {
   end = 0;
   lineCount = 0;
   faults: Fault[] = [];
+  /** How many more arrays of records were opened than closed. */
+  openArrays = 0;
   protected isLast = false;
   private readonly sources: readonly ColumnSource[];
   private readonly columns: readonly Column[];
@@ -92,7 +94,7 @@ export abstract class Decoder {
     else if (isLast) this.end = end > start && heap.bytes[end - 1] !== NEWLINE ? end + 1 : end;
     else this.end = Math.max(start, this.guessStart(end));
     this.position = start;
-    this.length = this.lineCount = 0;
+    this.length = this.lineCount = this.openArrays = 0;
     this.faults = [];
     do {
       if (this.length === this.lines.length) this.grow();

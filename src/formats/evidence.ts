@@ -23,6 +23,8 @@ function provenWay<Way extends string>(readings: readonly Readings<Way>[], ways:
 }
 
 const FIRST_EXCEL_DAY = 32_874;
+/** As seconds, March 1973. */
+const LEAST_PLAUSIBLE_EPOCH = 1e8;
 const LAST_EXCEL_DAY = 54_789;
 
 export class FieldEvidence {
@@ -30,6 +32,8 @@ export class FieldEvidence {
   readonly dates: Readings<DateOrder> = {};
   /** By the delimiter of the file, as files from different programs may share an input. */
   readonly decimals = new Map<string, Readings<DecimalMark>>();
+  /** The keys of the records seen in a JSON field. */
+  readonly keys = new Set<string>();
   least = Infinity;
   greatest = -Infinity;
   /** Whether every number reads as YYYYMMDD or YYYYMMDDhhmmss. */
@@ -162,7 +166,16 @@ export class InputEvidence {
       counts.numbers > 0 &&
       (field.spellsDates || (least > 3e8 && /^[1-4](\d{3}){3,6}$/.test(greatest.toFixed(0))));
     const times = kind === "time" || kind === "date" ? "text" : isEpoch ? "numbers" : undefined;
-    return { name, times, order: this.order(field), unit: this.unit(field), doubt: this.doubt(name, field, isCsv) };
+    return {
+      name,
+      times,
+      order: this.order(field),
+      unit: this.unit(field),
+      doubt: this.doubt(name, field, isCsv),
+      keys: [...field.keys],
+      isImplausibleTime:
+        kind === "number" && counts.numbers > 0 && greatest < LEAST_PLAUSIBLE_EPOCH && this.unit(field) === undefined,
+    };
   }
 
   private doubt(name: string, field: FieldEvidence, isCsv: boolean): FieldProfile["doubt"] {
@@ -208,14 +221,11 @@ export class InputEvidence {
   column(name: string, spelt: string, delimiter: string): CsvColumn {
     const field = this.of(name);
     const mark = this.decimal(field, delimiter);
-    const isOwn =
-      this.settings.decimal !== undefined ||
-      (mark !== undefined && field.decimals.get(delimiter)?.[mark] !== undefined);
     const first = mark ?? (delimiter === ";" ? "," : ".");
     return {
       name: spelt,
       kind: this.doubt(name, field, true)?.on === "use" ? "text" : field.kind,
-      decimals: isOwn ? [first] : [first, first === "." ? "," : "."],
+      decimals: mark ? [first] : [first, first === "." ? "," : "."],
       style: { zone: this.settings.timezone ?? "UTC", order: this.order(field), unit: this.unit(field) },
     };
   }

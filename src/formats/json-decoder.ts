@@ -173,15 +173,8 @@ export class JsonDecoder extends Decoder implements GeneralPath {
     for (; p < this.end; p++) {
       const byte = bytes[p];
       if (byte === NEWLINE) this.lineCount++;
-      else if (
-        byte !== COMMA &&
-        byte !== OPEN_ARRAY &&
-        byte !== CLOSE_ARRAY &&
-        byte !== 32 &&
-        byte !== 13 &&
-        byte !== 9
-      )
-        break;
+      else if (byte === OPEN_ARRAY || byte === CLOSE_ARRAY) this.openArrays += byte === OPEN_ARRAY ? 1 : -1;
+      else if (byte !== COMMA && byte !== 32 && byte !== 13 && byte !== 9) break;
     }
     this.position = p;
   }

@@ -6,7 +6,7 @@ export function isJsonDocument(written: string): boolean {
   const text = written.trimStart();
   const [first, second = ""] = text.split("\n", 2).map((line) => line.trim());
   if (first.startsWith("[")) return !(first.endsWith("]") && second.startsWith("{"));
-  if (first === "{") return true;
+  if (first === "{") return !second.startsWith("{");
   // A first line that is merely damaged must not change how the rest is read.
   const heap = heapOf(text);
   const end = first.startsWith("{") ? skipValue(heap, 0, true, 0) : -1;

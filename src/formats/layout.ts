@@ -17,7 +17,7 @@ export interface CsvColumn {
   readonly name: string;
   /** What cells are tried as. One that does not fit stays text. A column that was `empty` so far takes only plain numbers. */
   readonly kind: "text" | "empty" | "number" | "bool" | "time" | "date";
-  /** The marks to try, in turn. The first is the one that plain numbers have. */
+  /** The decimal mark, or both with the likelier first if the sample did not tell. */
   readonly decimals: readonly DecimalMark[];
   readonly style: TimeStyle;
 }

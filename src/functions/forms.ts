@@ -50,7 +50,7 @@ export const FORMS: readonly ManualEntry[] = [
     examples: [["to_string(to_bool('true'))", '"true"']],
   },
   {
-    names: ["to_date", "to_datetime", "to_time", "to_timezone"],
+    names: ["to_date", "date", "to_datetime", "to_time", "to_timezone"],
     params: ["value:any", "zone:zone?"],
     summary:
       "Casts to a date, to whole seconds, to milliseconds, or to the same instant. The zone reads text without an offset, and stays with the result.",

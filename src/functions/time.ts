@@ -28,7 +28,7 @@ import { rejectRow } from "../data/errors.ts";
 import { truncated } from "../data/integers.ts";
 import { DATE, type DataType, EVENT_TIME, INT, STRING, TIME } from "../data/types.ts";
 import { type WindowGrid, windowGrid } from "../data/windows.ts";
-import type { Zone } from "../data/zone.ts";
+import { UTC, type Zone } from "../data/zone.ts";
 import type { ScalarFunction } from "./definition.ts";
 
 export type DatePart = Unit | "dayofyear" | "weekday";
@@ -199,6 +199,14 @@ function formatted(ms: number, format: string, zone: Zone): string {
         return DAY_NAMES[weekdayOf(wall) - 1].slice(0, 3);
       case "b":
         return MONTH_NAMES[monthOf(wall) - 1].slice(0, 3);
+      case "A":
+        return DAY_NAMES[weekdayOf(wall) - 1];
+      case "B":
+        return MONTH_NAMES[monthOf(wall) - 1];
+      case "I":
+        return String(datePart("hour", ms, zone) % 12 || 12).padStart(2, "0");
+      case "p":
+        return timeOfDay(wall) < DAY / 2 ? "AM" : "PM";
       case "F":
         return formatted(ms, "%Y-%m-%d", zone);
       case "D":
@@ -216,7 +224,7 @@ function formatted(ms: number, format: string, zone: Zone): string {
 
 const epoch = (suffix: string, unit: string, perSecond: number): ScalarFunction[] => [
   {
-    names: [`to_unix_timestamp${suffix}`],
+    names: [`to_unix_timestamp${suffix}`, ...(perSecond === 1 ? ["epoch"] : [])],
     params: ["time:time"],
     returns: INT,
     call: (ms: number) => truncated(boundariesBefore(unit as Unit, ms, 0)),
@@ -297,7 +305,13 @@ export const TIMES: readonly ScalarFunction[] = [
   part("hour", 14),
   part("minute", 5),
   part("second", 9),
-  ofTime(["day_of_week", "to_day_of_week"], INT, (ms, zone) => weekdayOf(zone.toWall(ms)), "Monday is 1.", "2"),
+  ofTime(
+    ["day_of_week", "to_day_of_week", "isodow"],
+    INT,
+    (ms, zone) => weekdayOf(zone.toWall(ms)),
+    "Monday is 1.",
+    "2",
+  ),
   ofTime(["day_of_year", "to_day_of_year"], INT, (ms, zone) => dayOfYearOf(zone.toWall(ms)), "1 January is 1.", "90"),
   ofTime(
     ["to_yyyymm"],
@@ -335,8 +349,13 @@ export const TIMES: readonly ScalarFunction[] = [
     names: ["format_datetime", "strftime"],
     params: ["time:time", "format:string", "zone:zone?"],
     returns: STRING,
+    check: ([, format]) => {
+      if (typeof format === "string" && formatted(0, format, UTC) === format)
+        rejectRow("this format has no field; they are written as in '%Y-%m-%d %H:%M'");
+    },
     call: formatted,
-    summary: "A time as text. The fields are `%Y %y %m %d %j %H %M %S %f %w %a %b %F %D %T`; `%M` is minutes.",
+    summary:
+      "A time as text. The fields are `%Y %y %m %d %j %H %I %p %M %S %f %w %a %A %b %B %F %D %T`; `%M` is minutes.",
     examples: [[`format_datetime(${AT}, '%a %F %H:%M', 'Europe/Paris')`, '"Tue 2026-03-31 16:05"']],
   },
   {

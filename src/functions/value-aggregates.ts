@@ -158,8 +158,12 @@ export const VALUE_AGGREGATES: readonly AggregateFunction[] = [
     params: ["x:any"],
     returns: INT,
     accumulator: () => distinct(sizeOf),
-    summary: "The exact number of different values. Also written `count(distinct x)`.",
-    examples: [["count(distinct name)", "3"]],
+    summary:
+      "The exact number of different values. Also written `count(distinct x)`; with several arguments, it counts their combinations.",
+    examples: [
+      ["count(distinct name)", "3"],
+      ["count(distinct x > 0, name)", "2"],
+    ],
   },
   {
     names: ["sum_distinct"],

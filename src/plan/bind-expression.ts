@@ -1,4 +1,6 @@
+import { intervalMs, SECOND } from "../data/calendar.ts";
 import { fail, failOnFault, type Span } from "../data/errors.ts";
+import { hasName } from "../data/names.ts";
 import { closest } from "../data/suggest.ts";
 import { ANY, BOOL, type DataType, EVENT_TIME, FLOAT, INT, NULL, STRING, TIME, typeName } from "../data/types.ts";
 import type { ScalarFunction } from "../functions/definition.ts";
@@ -8,7 +10,7 @@ import { checkedPrecision, typeNamed } from "../sql/type-parser.ts";
 import { checkedInterval, kindAt, numberOf, overloadFor, unitOf, VALUE_TYPES, zoneOf } from "./bind-arguments.ts";
 import { FORMS } from "./bind-operators.ts";
 import { cast, coerce, type Located, labelOf } from "./coercion.ts";
-import { type Context, sessionZone } from "./context.ts";
+import { type Context, originOf, sessionZone } from "./context.ts";
 import { type Constant, type Expr, literal, logic } from "./expr.ts";
 
 /** What the names in an expression refer to. */
@@ -56,6 +58,12 @@ export function fieldIn(context: Context, { expr, span }: Located, name: string)
   if (!["any", "nested", "string"].includes(expr.type.kind)) {
     fail("type", `${labelOf(context, span)} is a ${typeName(expr.type)}, which has no fields`, span);
   }
+  const keys = originOf(context, expr.type).field?.keys ?? [];
+  const near = hasName(keys, name) ? undefined : closest(name, keys);
+  if (near !== undefined)
+    context.warnings.add(
+      `the first rows have no field "${name}" in ${labelOf(context, span)}; did you mean "${near}"?`,
+    );
   return { kind: "field", args: [expr], name, type: ANY };
 }
 
@@ -77,6 +85,19 @@ function bindCall(scope: Scope, call: ast.Call): Expr {
   if (form !== undefined) {
     if (args.length < form.least || args.length > form.most) {
       fail("arguments", `${call.name} takes ${form.most > form.least ? "at least " : ""}${form.least} arguments`, span);
+    }
+    const isElapsed =
+      args.length === 2 &&
+      args[0].kind === "call" &&
+      args[0].name === "minus" &&
+      /^(less|greater|equals|not_equals)/.test(name);
+    if (isElapsed && args[1].kind === "interval" && intervalMs(args[1].interval) >= 0) {
+      // The difference of two times is in seconds.
+      return form.lower(
+        context,
+        [locate(scope, args[0]), { expr: literal(intervalMs(args[1].interval) / SECOND, FLOAT), span }],
+        span,
+      );
     }
     return form.lower(
       context,
@@ -109,7 +130,7 @@ const TIME_CONVERSIONS = new Map([
 
 /** `to_int32(x)`, `to_datetime64(x, 3, 'UTC')`, `to_float64_or_null(x)` and the like. */
 function bindConversion(scope: Scope, name: string, { args, span }: ast.Call): Expr | undefined {
-  const [, target = "", fallback] = /^to_(\w+?)(?:_or_(null|zero))?$/.exec(name) ?? [];
+  const [, target = "", fallback] = /^to_(\w+?)(?:_or_(null|zero))?$/.exec(name === "date" ? "to_date" : name) ?? [];
   let type = TIME_CONVERSIONS.get(target) ?? typeNamed(target, "timeplus");
   if (type === undefined || type.kind === "any") return undefined;
   const [value, ...rest] = args;

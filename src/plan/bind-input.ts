@@ -92,6 +92,20 @@ class InputBinder {
       clock.spec = judged.spec;
       return judged.timing;
     });
+    const flagged = this.profile.eventTime;
+    // A misspelt flag is an error even in a query that needs no time.
+    if (
+      flagged !== undefined &&
+      declaration === undefined &&
+      (this.fields.find(flagged.split(".")[0]) ?? this.fields.find(flagged)) === undefined
+    ) {
+      fail(
+        "unknown_column",
+        `--event-time names "${flagged}", and ${this.profile.name} has no such column`,
+        undefined,
+        suggestion(flagged, this.fields.names, "columns"),
+      );
+    }
     if (timestampBy !== undefined) timing(timestampBy.span);
     if (declaration?.isPartial) {
       for (const { name, value } of scope.relation.entries.filter(isNamed))

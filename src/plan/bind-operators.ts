@@ -65,6 +65,8 @@ function comparedAs(
   // As text, '2026-03-01T09:00' would come after '2026-03-01 10:00'.
   if (isUntyped && sides.some(spellsTime) && (operator !== "=" || sides.some((side) => holdsTimes(context, side))))
     return TIME;
+  const isText = ({ expr }: Located) => expr.kind === "literal" && typeof expr.value === "string";
+  if (operator !== "=" && sides.some(isText) && sides.some((side) => holdsTimes(context, side))) return TIME;
   if (sides.every((side) => holdsTimes(context, side))) return TIME;
   if (isUntyped) return undefined;
   if (types[0].kind === types[1].kind) return types[0];
@@ -74,6 +76,15 @@ function comparedAs(
 
 function comparison(context: Context, operator: ComparisonOperator, left: Located, right: Located, span: Span): Expr {
   if (left.expr.type.kind === "null" || right.expr.type.kind === "null") return literal(null, BOOL);
+  const bare = labelOf(context, right.span);
+  if (holdsTimes(context, left) && /^(19|20)\d\d(-\d\d?){0,2}$/.test(bare)) {
+    fail(
+      "type",
+      `${bare} is a number here, and is compared with a time`,
+      right.span,
+      "write a date in quotes, as in '2026-03-01'",
+    );
+  }
   const type = comparedAs(context, operator, [left, right]);
   const [a, b] = [left, right].map((side) => (type ? coerce(context, side, type) : side.expr));
   const style = timeStyleOf(context, a.type.origin ? a.type : b.type);

@@ -14,6 +14,10 @@ export interface FieldProfile {
   readonly times: "text" | "numbers" | undefined;
   readonly order: DateOrder | undefined;
   readonly unit: EpochUnit | undefined;
+  /** Whether its numbers, as seconds since 1970, all fall in the first few years. */
+  readonly isImplausibleTime: boolean;
+  /** The keys seen, if it holds records. */
+  readonly keys: readonly string[];
   /** Why the values seen can be read in two ways. It matters on any use of the field, or only when it is read as a time. */
   readonly doubt: (ErrorDetails & { readonly on: "use" | "time" }) | undefined;
   /** Whether no more of the input can be read to settle a doubt. */

@@ -49,6 +49,11 @@ export const sessionZone = ({ catalog }: Context): string => catalog.settings.ti
 export function timeStyleOf(context: Context, type: DataType, span?: Span): TimeStyle {
   const { input, field } = originOf(context, type);
   if (input && field && span) settleDoubt(input, field, span);
+  if (span && field?.isImplausibleTime) {
+    context.warnings.add(
+      `the numbers in ${field.name} are read as seconds since 1970, and so as times in the 1970s; --epoch-unit names their unit`,
+    );
+  }
   const settings = input?.settings ?? context.catalog.settings;
   return {
     zone: type.zone ?? settings.timezone ?? "UTC",

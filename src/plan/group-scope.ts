@@ -173,6 +173,16 @@ export class GroupScope implements Scope {
         aggregate.distinct ?? fail("arguments", `${name} takes no DISTINCT`, call.span),
       );
     }
+    if (aggregate.names.includes("unique_exact") && written.length > 1) {
+      const called = (callee: string, args: readonly ast.Expr[]): ast.Call => ({
+        kind: "call",
+        name: callee,
+        args,
+        span: call.span,
+      });
+      conditions.push(...written.map((arg) => called("is_not_null", [arg])));
+      written = [called("array_cast", written)];
+    }
     overloadFor([aggregate], name, written, call.span);
     const located = written.map((arg) => locate(rows, arg));
     const rowCount = aggregate.rowArguments ?? located.length;

@@ -4,7 +4,7 @@ import type { Batch } from "../data/batch.ts";
 import type { Encoder } from "../formats/encoder.ts";
 
 /** How far a part has been read, in numbers whose meaning is the connector's. All zeros is its start. */
-export const CURSOR_LENGTH = 3;
+export const CURSOR_LENGTH = 4;
 
 /** Some of a part, which any thread can read. */
 export interface Piece<Payload = unknown> {

@@ -18,7 +18,7 @@ const RESERVED = new Set(
 /** Words that may be names, but are never taken for an alias without AS. */
 const NOT_AN_ALIAS = new Set(
   `emit settings offset partition shuffle join inner left right full cross outer asof latest using over create
-   match_recognize except intersect ilike asc desc format`.split(/\s+/),
+   match_recognize except intersect ilike asc desc format fetch`.split(/\s+/),
 );
 
 /** The parser's place in the tokens. A phrase is keywords or symbols, separated by spaces. */

@@ -170,7 +170,7 @@ function parsePostfix(cursor: Cursor, first: Expr): Expr {
 
 function parseStar(cursor: Cursor, first: Span, target?: Expr): Star {
   const column = () => cursor.name("a column name");
-  const except = !cursor.accept("except")
+  const except = !(cursor.accept("except") || cursor.accept("exclude"))
     ? []
     : cursor.at("(")
       ? cursor.parenthesized(() => cursor.list(column))
@@ -188,6 +188,16 @@ function parsePrimary(cursor: Cursor): Expr {
   if (cursor.at("select") || cursor.at("( select"))
     cursor.unsupported("a subquery in an expression", "select from it, or name it in WITH");
   if (cursor.at("(")) return { ...cursor.parenthesized(() => parseExpression(cursor)), span: cursor.spanFrom(first) };
+  if (
+    cursor.at("[") &&
+    [1, 2].every((ahead) => cursor.peek(ahead).kind === "word") &&
+    cursor.at("]", 3) &&
+    !cursor.at("not", 1)
+  ) {
+    // Two bare words are no expression, so this is a name in either dialect.
+    const { text, span } = cursor.anyName("a name");
+    return { kind: "reference", name: text, span };
+  }
   if (cursor.accept("[")) return cursor.nested(() => parseArray(cursor, first));
   if (cursor.accept("case")) return cursor.nested(() => parseCase(cursor, first));
   if (cursor.accept("system . timestamp")) {

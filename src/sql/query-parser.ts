@@ -16,6 +16,11 @@ export function parseQuery(cursor: Cursor): Query {
   let offset = 0;
   if (limit !== undefined && cursor.accept(",")) [offset, limit] = [limit, cursor.wholeNumber("a number of rows")];
   else if (cursor.accept("offset")) offset = cursor.wholeNumber("a number of rows");
+  if (offset > 0 && !cursor.accept("rows")) cursor.accept("row");
+  if (limit === undefined && (cursor.accept("fetch first") || cursor.accept("fetch next"))) {
+    limit = cursor.wholeNumber("a number of rows");
+    if (!cursor.accept("row only")) cursor.expect("rows only");
+  }
   if (cursor.at("by")) cursor.unsupported("LIMIT … BY");
   const settings = cursor.accept("emit") ? parseEmit(cursor) : [];
   if (cursor.accept("settings")) settings.push(...cursor.list(() => parseSetting(cursor)));
@@ -69,6 +74,8 @@ function parseSelect(cursor: Cursor): Select {
   const first = cursor.peek();
   cursor.expect("select");
   const distinct = cursor.accept("distinct");
+  if (cursor.at("top") && cursor.peek(1).kind === "number")
+    cursor.unsupported("TOP", `write LIMIT ${cursor.peek(1).text} at the end of the query`);
   const items = cursor.list(() => parseItem(cursor));
   const into = cursor.accept("into") ? cursor.anyName("the name of an output") : undefined;
   let from = cursor.accept("from") ? parseSource(cursor) : undefined;

@@ -19,7 +19,7 @@ import { type InputProfile, PARTITION_FIELD } from "../../plan/catalog.ts";
 import type { ColumnSource } from "../../plan/nodes.ts";
 import type { Settings } from "../../plan/settings.ts";
 import { Framer } from "./framer.ts";
-import { type Origin, spooled } from "./origin.ts";
+import { type Origin, spooled, withHeader } from "./origin.ts";
 import { formatOfPath } from "./paths.ts";
 import { type Coding, type Head, readText, sniffText } from "./text-stream.ts";
 
@@ -27,7 +27,7 @@ export interface FilePart {
   origin: Origin;
   readonly coding: Coding;
   /** Absent for JSON. */
-  readonly csv: CsvHead | undefined;
+  csv: CsvHead | undefined;
   readonly isDocument: boolean;
   readonly isEmpty: boolean;
   /** Whether the sample was all of it. */
@@ -68,7 +68,12 @@ export class FileInput {
 
   static async open(origins: readonly Origin[], options: InputOptions): Promise<FileInput> {
     const input = new FileInput(options);
-    for (const [i, origin] of origins.entries()) await input.addPart(origin, i < 3 ? SAMPLES.first : SAMPLES.others);
+    // Among several files that are followed, one that has no row yet must not hold up the others.
+    const snapshots = origins.map((origin) => origin.snapshot?.());
+    const hasStarted = origins.length > 1 && snapshots.some((snapshot) => snapshot?.file?.size);
+    for (const [i, origin] of origins.entries()) {
+      await input.addPart(origin, (hasStarted && snapshots[i]) || origin, i < 3 ? SAMPLES.first : SAMPLES.others);
+    }
     const [json, csv] = [false, true].map((isCsv) =>
       input.parts.find((part) => !part.isEmpty && (part.csv !== undefined) === isCsv),
     );
@@ -80,14 +85,25 @@ export class FileInput {
         "pick one kind with a glob such as 'folder/*.csv'",
       );
     }
+    // Such a file is taken to be written like the others.
+    for (const part of input.parts.filter(({ isEmpty }) => isEmpty)) {
+      part.csv = csv?.csv;
+      const header = part.csv?.preamble.trim().split("\n").at(-1);
+      if (header && options.isLive) part.origin = withHeader(part.origin, header);
+    }
     input.knowsAllNames = json === undefined;
     if (json && input.spellings.size === 0 && !options.isLive) await input.survey(undefined);
     return input;
   }
 
-  private async addPart(origin: Origin, { headBytes, cells }: typeof SAMPLES.first): Promise<void> {
+  private async addPart(origin: Origin, sampled: Origin, { headBytes, cells }: typeof SAMPLES.first): Promise<void> {
     const { settings, isLive, declared } = this.options;
-    const { coding, head } = await sniffText(origin, headBytes, settings.encoding, isLive && origin.file === undefined);
+    const { coding, head } = await sniffText(
+      sampled,
+      headBytes,
+      settings.encoding,
+      isLive && sampled.file === undefined,
+    );
     const markLength = head.bytes.toString("utf8", 0, 3) === "\ufeff" ? 3 : 0;
     const text = wholeLines(head, markLength);
     const format =
@@ -166,6 +182,7 @@ export class FileInput {
         const evidence = this.evidence.observe(this.noteName(name));
         if (typeof value === "string") evidence.addText(value);
         else if (isNumber(value)) evidence.addNumber(value);
+        else if (value instanceof Map) for (const key of value.keys()) evidence.keys.add(key);
       }
       seen += record.size;
     }

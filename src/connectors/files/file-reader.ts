@@ -21,11 +21,12 @@ import type { LaneConnectors, Piece, ReadResult, SourceReader } from "../../runt
 import { refuseLongRecord } from "./framer.ts";
 import type { FileFormat } from "./paths.ts";
 
-/** A cursor counts the bytes, lines and rows from a file's first record on. */
-export const [OFFSET, LINES, ROWS] = [0, 1, 2];
+/** A cursor counts the bytes, lines, rows and open arrays from a file's first record on. */
+export const [OFFSET, LINES, ROWS, OPEN_ARRAYS] = [0, 1, 2, 3];
 
-export type FilePayload =
-  { readonly records: Uint8Array } | { readonly start: number; readonly end: number; readonly isLast: boolean };
+export type FilePayload = ({ readonly records: Uint8Array } | { readonly start: number; readonly end: number }) & {
+  readonly isLast: boolean;
+};
 
 export interface PartSpec {
   readonly input: number;
@@ -115,6 +116,15 @@ class FileReader implements SourceReader {
       cursor[OFFSET] = base + decoder.position - part.dataStart;
       cursor[LINES] += decoder.lineCount;
       cursor[ROWS] += decoder.length;
+      cursor[OPEN_ARRAYS] += decoder.openArrays;
+      if (payload.isLast && cursor[OPEN_ARRAYS] > 0) {
+        decoder.faults.push({
+          line: decoder.lineCount,
+          rowsBefore: decoder.length,
+          text: "",
+          reason: "the file ends before its array does",
+        });
+      }
     });
 
     return {

@@ -96,8 +96,10 @@ class OneFileSink extends StreamSink {
 
   constructor(path: string, options: SinkOptions, bufferedBytes = BUFFERED_BYTES) {
     const existing = statSync(path, { throwIfNoEntry: false });
-    const target = existing?.isFile() ? realpathSync(path) : path;
-    const isDirect = options.isLive || existing?.isFile() === false;
+    // /dev/stderr and the like may lead to a file that is somebody's log.
+    const isDevice = existing?.isFile() === false || /^\/(?:dev\/(?:std|fd\/)|proc\/)/.test(path);
+    const target = existing && !isDevice ? realpathSync(path) : path;
+    const isDirect = options.isLive || isDevice;
     const written = isDirect
       ? target
       : join(dirname(target), `.${basename(target).slice(0, 60)}.${process.pid}-${draftCount++}.tmp`);
@@ -107,7 +109,11 @@ class OneFileSink extends StreamSink {
     const descriptor = isDirect ? undefined : openSync(written, "wx", existing?.mode);
     if (existing && !isDirect) chmodSync(written, existing.mode);
     super(() => {
-      const file = createWriteStream(written, { fd: descriptor, highWaterMark: bufferedBytes });
+      const file = createWriteStream(written, {
+        fd: descriptor,
+        flags: isDevice ? "a" : "w",
+        highWaterMark: bufferedBytes,
+      });
       if (!/\.gz$/i.test(path)) return { stream: file, done: once(file, "close").then(() => {}) };
       const { createGzip, constants } = createRequire(import.meta.url)("node:zlib") as typeof import("node:zlib");
       const stream = createGzip({

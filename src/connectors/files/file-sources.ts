@@ -101,9 +101,9 @@ class StreamSource implements Source {
     const bytes = this.hasPiece(framer) ? framer.take(wanted, this.isEnd) : undefined;
     if (bytes === undefined) return undefined;
     const buffer = this.pool.take(bytes.length);
-    const payload: FilePayload = { records: new Uint8Array(buffer, 0, bytes.length) };
-    payload.records.set(bytes);
     const isLast = this.isEnd && framer.length === 0;
+    const payload: FilePayload = { records: new Uint8Array(buffer, 0, bytes.length), isLast };
+    payload.records.set(bytes);
     if (isLast) this.framer = undefined;
     return { payload, bytes: bytes.length, isLast, release: () => this.pool.give(buffer) };
   }

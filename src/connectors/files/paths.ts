@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { fail } from "../../data/errors.ts";
 import { LIMITS } from "../../data/limits.ts";
 import type { FORMATS } from "../../plan/settings.ts";
-import { fileOrigin, type Origin, pipeOrigin, readGrowing, readNamedPipe } from "./origin.ts";
+import { fileOrigin, growingOrigin, type Origin, pipeOrigin, readNamedPipe } from "./origin.ts";
 
 export type FileFormat = (typeof FORMATS)[number];
 
@@ -28,7 +28,8 @@ function byName(a: string, b: string): number {
 }
 
 /** Hidden files, markers such as _SUCCESS, and notes are not data. */
-const isData = (name: string): boolean => !/^[._]|^readme(\.|$)|\.(md|crc)$/i.test(name);
+const isData = (name: string): boolean =>
+  !/^\.|^readme(\.|$)|\.(md|crc)$/i.test(name) && (!name.startsWith("_") || formatOfPath(name) !== undefined);
 
 function filesIn(folder: string): string[] {
   return readdirSync(folder)
@@ -52,8 +53,6 @@ export async function originsOf(path: string, follows: boolean): Promise<Origin[
   if (paths.length > LIMITS.filesPerRun) fail("too_many_files", `${path} has more than ${LIMITS.filesPerRun} files`);
   return paths.sort(byName).map((each) => {
     accessSync(each, constants.R_OK);
-    return follows && !/\.gz$/i.test(each)
-      ? pipeOrigin(each, () => readGrowing(each))
-      : fileOrigin(each, statSync(each).size);
+    return follows && !/\.gz$/i.test(each) ? growingOrigin(each) : fileOrigin(each, statSync(each).size);
   });
 }

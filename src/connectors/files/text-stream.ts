@@ -50,9 +50,9 @@ export interface Head {
   readonly isWhole: boolean;
 }
 
-const QUIET_MS = 30;
+const LIVE_WAIT_MS = 30;
 
-/** At least `length` bytes and what `suffices`. A live input that has sent that and fallen quiet is not waited for. */
+/** At least `length` bytes and what `suffices`. Once a live input suffices, it gets only a moment to send more. */
 export async function readHead(
   chunks: AsyncIterable<Buffer>,
   length: number,
@@ -62,12 +62,13 @@ export async function readHead(
   const iterator = chunks[Symbol.asyncIterator]();
   const parts: Buffer[] = [];
   let [total, isEnough, checkedAt] = [0, false, 0];
+  let deadline: Promise<undefined> | undefined;
   for (;;) {
-    const next = await (isLive && isEnough ? Promise.race([iterator.next(), sleep(QUIET_MS)]) : iterator.next());
+    if (isLive && isEnough) deadline ??= sleep(LIVE_WAIT_MS, undefined);
+    const next = await (deadline ? Promise.race([iterator.next(), deadline]) : iterator.next());
     if (next?.done === false) total += parts[parts.push(next.value) - 1].length;
-    if (!isEnough && (total < length || total > 2 * checkedAt))
-      [isEnough, checkedAt] = [suffices(Buffer.concat(parts)), total];
-    if (next === undefined || next.done || (isEnough && (isLive || total >= length)) || total > LIMITS.recordBytes) {
+    if (!isEnough && (isLive || total > 2 * checkedAt)) [isEnough, checkedAt] = [suffices(Buffer.concat(parts)), total];
+    if (next === undefined || next.done || (isEnough && total >= length) || total > LIMITS.recordBytes) {
       iterator.return?.().catch(() => {});
       return { bytes: Buffer.concat(parts), isWhole: next?.done === true };
     }
@@ -77,9 +78,18 @@ export async function readHead(
 const BINARY_FORMATS = new Map([
   ["PK\x03\x04", "a zip archive or an Excel workbook"],
   ["\xd0\xcf\x11\xe0", "an Excel workbook"],
+  ["BZh9", "compressed with bzip2"],
+  ["\xfd7zX", "compressed with xz"],
   ["PAR1", "a Parquet file"],
   ["\x28\xb5\x2f\xfd", "compressed with zstd"],
 ]);
+
+/** Whether the text has a record of JSON, or a header and a row. */
+function hasRow(bytes: Buffer): boolean {
+  const text = bytes.toString("latin1").trimStart();
+  if (/^[{[]/.test(text)) return text.includes("}");
+  return text.split(/[\r\n]+/, 3).length === 3;
+}
 
 /** How the origin is encoded, and its start as text. */
 export async function sniffText(
@@ -88,8 +98,6 @@ export async function sniffText(
   given: string | undefined,
   isLive: boolean,
 ): Promise<{ coding: Coding; head: Head }> {
-  const hasRow = (bytes: Buffer) =>
-    /^\s*[{[][^\n]*\n|\S[^\r\n]*[\r\n]\s*\S[^\r\n]*[\r\n]/.test(bytes.toString("latin1"));
   const isGzip = (bytes: Buffer) => bytes[0] === 0x1f && bytes[1] === 0x8b;
   let head = await readHead(origin.read(false), length, isLive, (bytes) => isGzip(bytes) || hasRow(bytes));
   const coding = { isGzip: isGzip(head.bytes), encoding: undefined as string | undefined, hasBareReturns: false };
@@ -123,7 +131,14 @@ export async function sniffText(
 async function detectEncoding({ bytes, isWhole }: Head): Promise<string | undefined> {
   // The head may end within a character.
   const whole = isWhole ? bytes : bytes.subarray(0, bytes.findLastIndex((byte) => byte < 128) + 1);
-  if (isUtf8(whole) && !whole.subarray(0, 4).includes(0)) return undefined;
-  const detected = (await import("chardet")).detect(whole);
-  return detected === "UTF-8" ? undefined : (detected ?? "an unknown encoding");
+  const isWide = whole.subarray(0, 4).includes(0) || whole[0] >= 0xfe;
+  if (!isWide) {
+    if (isUtf8(whole)) return undefined;
+    // Damaged UTF-8 costs only the damaged rows.
+    const beyondAscii = whole.toString().match(/\P{ASCII}/gu) ?? [];
+    if (beyondAscii.filter((character) => character === "\ufffd").length <= beyondAscii.length / 2) return undefined;
+    // A few accents among Latin letters are too little for a detector, which then names any encoding at all.
+    if (!/[\x80-\xff]{3}/.test(whole.toString("latin1"))) return "windows-1252";
+  }
+  return (await import("chardet")).detect(whole) ?? "an unknown encoding";
 }
