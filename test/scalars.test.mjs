@@ -6,6 +6,7 @@ import { orderValues } from "../src/data/compare.ts";
 import { Heap, heapOf } from "../src/data/heap.ts";
 import { isoTime, readIsoTime } from "../src/data/iso-time.ts";
 import { writeNumber } from "../src/data/number-text.ts";
+import { readNumericTime } from "../src/data/numeric-time.ts";
 import { timeOfText } from "../src/data/time-spelling.ts";
 import { findZone, UTC } from "../src/data/zone.ts";
 import { sortedRows } from "../src/operators/ordering.ts";
@@ -79,6 +80,26 @@ test.each(["03/04/2026", "2026-02-29", "2026-03-14 25:00", "2026-03-14 15:04 IST
     expect(timeOfText(text, { zone: "UTC" }, UTC)).toBeNaN();
   },
 );
+
+test.each(seeds(3))("the byte-level path for dates in digits agrees with the general one, seed %i", (seed) => {
+  const { pick, below, chance } = randomOf(seed);
+  const number = (most) => String(below(most)).padStart(pick([1, 2, 2, 2, 3]), "0");
+  let taken = 0;
+  for (let i = 0; i < 20_000; i++) {
+    const date = pick([
+      [number(33), number(14), "2026"],
+      [number(14), number(33), pick(["2026", "26"])],
+      ["2026", number(14), number(33)],
+    ]).join(pick("/.-"));
+    const clock = `${pick(" T  ")}${[number(25), number(61), ...(chance(0.5) ? [number(61)] : [])].join(pick(":::."))}${pick(["", "", " AM", " pm", " xm", "Z", " "])}`;
+    const [text, order] = [date + (chance(0.8) ? clock : pick(["", " AM"])), pick(["dmy", "mdy", undefined])];
+    const wall = readNumericTime(heapOf(text).view, 0, text.length, order);
+    if (Number.isNaN(wall)) continue;
+    taken++;
+    expect(wall, text).toBe(timeOfText(text, { zone: "UTC", order }, UTC));
+  }
+  expect(taken).toBeGreaterThan(1000);
+});
 
 test("a wall time that is skipped moves on, and one that is repeated is the first", () => {
   const zone = findZone("Europe/Paris");

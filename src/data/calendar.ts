@@ -57,9 +57,21 @@ export function midnightOf(year: number, month: number, dayOfMonth: number): num
   return (daysBeforeYear(year) + daysBeforeMonth(year, month) + dayOfMonth - 1) * DAY;
 }
 
+/** Pairs of a day and its date. */
+const recentDates = new Int32Array(2048).fill(2 ** 31 - 1);
+
 /** The date of a wall-clock time as the number YYYYMMDD. */
 export function dateNumber(wall: number): number {
-  const days = Math.floor(wall / DAY);
+  const days = Math.floor(wall / DAY) | 0;
+  const slot = (days & 1023) << 1;
+  if (recentDates[slot] !== days) {
+    recentDates[slot] = days;
+    recentDates[slot + 1] = dateOfDay(days);
+  }
+  return recentDates[slot + 1];
+}
+
+function dateOfDay(days: number): number {
   let year = 1971 + Math.floor(days / 365.2425);
   while (daysBeforeYear(year) > days) year--;
   const dayOfYear = days - daysBeforeYear(year);

@@ -6,7 +6,8 @@ import type { Column } from "./column.ts";
 import { rejectRow } from "./errors.ts";
 import { isoDate, isoTime, wallText } from "./iso-time.ts";
 import { floatText, parseNumber } from "./number-text.ts";
-import { INT_TAG } from "./tags.ts";
+import { readNumericTime } from "./numeric-time.ts";
+import { INT_TAG, TEXT_TAG } from "./tags.ts";
 import { isAmbiguous, readSpelling, type TimeStyle, timeOfNumber, timeOfText } from "./time-spelling.ts";
 import { isInstant, isNested, isNumber, type Numeric, type Value } from "./value.ts";
 import { type Zone, zoneNamed } from "./zone.ts";
@@ -103,7 +104,11 @@ export class TimeReader {
   }
 
   cellTime(column: Column, row: number, subject: string): number {
-    const ms = column.tags[row] === INT_TAG ? timeOfNumber(column.numbers[row], this.style, this.zone) : NaN;
+    const { tags, numbers, spans, heap } = column;
+    let ms = NaN;
+    if (tags[row] === INT_TAG) ms = timeOfNumber(numbers[row], this.style, this.zone);
+    else if (tags[row] === TEXT_TAG)
+      ms = this.zone.toInstant(readNumericTime(heap.view, spans[2 * row], spans[2 * row + 1], this.style.order));
     return Number.isNaN(ms) ? this.time(cellValue(column, row), subject) : ms;
   }
 

@@ -6,6 +6,7 @@ import { NEWLINE, POINT, QUOTE } from "../data/json-scan.ts";
 import { LIMITS } from "../data/limits.ts";
 import { byName } from "../data/names.ts";
 import { endOfNumber, readShortNumber, storeNumber } from "../data/number-text.ts";
+import { readNumericTime } from "../data/numeric-time.ts";
 import { BOOL_TAG, DATE_TAG, TEXT_TAG, TIME_TAG } from "../data/tags.ts";
 import { timeOfText } from "../data/time-spelling.ts";
 import { UTC, type Zone, zoneNamed } from "../data/zone.ts";
@@ -134,8 +135,9 @@ export class CsvDecoder extends Decoder {
     const { heap } = this;
     column.tags[row] = 0;
     if (from === to) return;
-    if (action === AS_TIME && (to - from === 10 || spelling.kind === "time")) {
-      const ms = readIsoTime(heap.view, from, to, reader.zone);
+    if (action === AS_TIME && (to - from <= 10 || spelling.kind === "time")) {
+      let ms = readIsoTime(heap.view, from, to, reader.zone);
+      if (Number.isNaN(ms)) ms = reader.zone.toInstant(readNumericTime(heap.view, from, to, spelling.style.order));
       if (!Number.isNaN(ms)) {
         column.setScalar(row, spelling.kind === "time" ? TIME_TAG : DATE_TAG, ms);
         return;

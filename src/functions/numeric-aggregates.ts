@@ -90,13 +90,33 @@ export function extended<T>(list: T[] | undefined, more: readonly T[] | undefine
   return list;
 }
 
-function quantileOf(values: readonly number[] | undefined, level: number, interpolates: boolean): number | null {
-  if (values === undefined) return null;
-  const sorted = new Float64Array(values).sort();
-  if (!interpolates) return sorted[Math.max(0, Math.ceil(level * sorted.length - 1e-9) - 1)];
-  const position = level * (sorted.length - 1);
-  const below = Math.floor(position);
-  return position === below ? sorted[below] : sorted[below] + (position - below) * (sorted[below + 1] - sorted[below]);
+/** Moves the value of this rank to its place, with none greater before it and none less after it. */
+function select(values: Float64Array, rank: number): number {
+  for (let low = 0, high = values.length - 1; low < high; ) {
+    const pivot = values[low + Math.floor(Math.random() * (high - low + 1))];
+    let [left, right] = [low, high];
+    while (left <= right) {
+      while (values[left] < pivot) left++;
+      while (values[right] > pivot) right--;
+      if (left > right) break;
+      const swapped = values[left];
+      values[left++] = values[right];
+      values[right--] = swapped;
+    }
+    if (rank <= right) high = right;
+    else low = rank >= left ? left : high;
+  }
+  return values[rank];
+}
+
+function quantileOf(list: readonly number[] | undefined, level: number, interpolates: boolean): number | null {
+  if (list === undefined) return null;
+  const values = new Float64Array(list);
+  if (!interpolates) return select(values, Math.max(0, Math.ceil(level * values.length - 1e-9) - 1));
+  const position = level * (values.length - 1);
+  const rank = Math.floor(position);
+  const below = select(values, rank);
+  return position === rank ? below : below + (position - rank) * (select(values.subarray(rank + 1), 0) - below);
 }
 
 function quantile(
@@ -117,7 +137,7 @@ function quantile(
       return {
         slots: [],
         object: "bulky",
-        add: ({ object }, [x]) => js`(${object} ??= []).push(${x.value});`,
+        add: ({ object }, [x]) => js`if (${x.value} === ${x.value}) (${object} ??= []).push(${x.value});`,
         merge: ({ object }, other, program) => js`${object} = ${program.call(extended, object, other.object)};`,
         result: ({ object }, program) => program.call(quantileOf, object, js`${level}`, js`${interpolates}`),
       };
@@ -178,7 +198,7 @@ export const NUMERIC_AGGREGATES: readonly AggregateFunction[] = [
     ["quantile", "quantile_cont", "percentile_cont"],
     undefined,
     true,
-    "The exact quantile, interpolated. Also written `percentile_cont(level) OVER (ORDER BY x)`. It keeps every value.",
+    "The exact quantile, interpolated. Also written `percentile_cont(level) OVER (ORDER BY x)`. It keeps every value, and skips NaN.",
     ["percentile_cont(0.25) over (order by x)", "2.5"],
   ),
   quantile(

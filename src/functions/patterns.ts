@@ -5,23 +5,9 @@ import type { RE2JS } from "re2js";
 import { rejectRow } from "../data/errors.ts";
 import { BOOL, INT, STRING } from "../data/types.ts";
 import type { Dialect } from "../sql/ast.ts";
+import { cached } from "./cached.ts";
 import type { ScalarFunction } from "./definition.ts";
 import { checkLength, lengthOf } from "./text.ts";
-
-const MOST_CACHED = 500;
-
-function cached<T>(build: (pattern: string) => T): (pattern: string) => T {
-  const built = new Map<string, T>();
-  return (pattern) => {
-    let result = built.get(pattern);
-    if (result === undefined) {
-      if (built.size === MOST_CACHED) built.clear();
-      result = build(pattern);
-      built.set(pattern, result);
-    }
-    return result;
-  };
-}
 
 const escaped = (character: string): string => `\\u{${character.codePointAt(0)?.toString(16)}}`;
 

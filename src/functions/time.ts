@@ -1,7 +1,6 @@
 import {
   DAY,
   dateNumber,
-  dayOfMonthOf,
   dayOfYearOf,
   FIRST_MONDAY,
   floorTo,
@@ -9,19 +8,12 @@ import {
   type Interval,
   isMonthUnit,
   MINUTE,
-  microsOf,
   midnightOf,
-  monthIndexOf,
-  monthOf,
   SECOND,
-  timeOfDay,
   toPrecision,
-  UNIT_MONTHS,
   UNIT_MS,
   type Unit,
-  WEEK,
   weekdayOf,
-  yearOf,
 } from "../data/calendar.ts";
 import { checkedTime } from "../data/convert.ts";
 import { rejectRow } from "../data/errors.ts";
@@ -29,52 +21,18 @@ import { truncated } from "../data/integers.ts";
 import { DATE, type DataType, EVENT_TIME, INT, STRING, TIME } from "../data/types.ts";
 import { type WindowGrid, windowGrid } from "../data/windows.ts";
 import { UTC, type Zone } from "../data/zone.ts";
+import {
+  boundariesBefore,
+  DAY_NAMES,
+  type DatePart,
+  datePart,
+  FIRST_SUNDAY,
+  formatted,
+  MONTH_NAMES,
+} from "./date-parts.ts";
 import type { ScalarFunction } from "./definition.ts";
 
-export type DatePart = Unit | "dayofyear" | "weekday";
-
-const FIRST_SUNDAY = FIRST_MONDAY - DAY;
 const AT = "'2026-03-31 14:05:09.250'";
-
-function datePart(part: DatePart, ms: number, zone: Zone): number {
-  const wall = zone.toWall(ms);
-  switch (part) {
-    case "year":
-      return yearOf(wall);
-    case "quarter":
-      return Math.ceil(monthOf(wall) / 3);
-    case "month":
-      return monthOf(wall);
-    case "week":
-      return (
-        boundariesBefore("week", wall, FIRST_SUNDAY) -
-        boundariesBefore("week", midnightOf(yearOf(wall), 1, 1), FIRST_SUNDAY) +
-        1
-      );
-    case "dayofyear":
-      return dayOfYearOf(wall);
-    case "day":
-      return dayOfMonthOf(wall);
-    case "weekday":
-      return (weekdayOf(wall) % 7) + 1;
-    case "hour":
-      return Math.floor(timeOfDay(wall) / HOUR);
-    case "minute":
-      return Math.floor(timeOfDay(wall) / MINUTE) % 60;
-    case "second":
-      return Math.floor(timeOfDay(wall) / SECOND) % 60;
-    case "millisecond":
-      return Math.floor(timeOfDay(wall)) % SECOND;
-    case "microsecond":
-      return (Math.floor(timeOfDay(wall)) % SECOND) * 1000 + microsOf(ms);
-  }
-}
-
-function boundariesBefore(unit: Unit, wall: number, firstWeek: number): number {
-  if (isMonthUnit(unit)) return Math.floor(monthIndexOf(wall) / UNIT_MONTHS[unit]);
-  if (unit === "microsecond") return Math.floor(wall) * 1000 + microsOf(wall);
-  return unit === "week" ? Math.floor((wall - firstWeek) / WEEK) : Math.floor(wall / UNIT_MS[unit]);
-}
 
 const difference = (name: string, firstWeek: number, weekday: string): ScalarFunction => ({
   names: [name],
@@ -165,62 +123,6 @@ const start = (unit: Unit, result: string): ScalarFunction =>
     `The start of the ${unit}.`,
     `"${result}.000Z"`,
   );
-
-const MONTH_NAMES = "January February March April May June July August September October November December".split(" ");
-const DAY_NAMES = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday".split(" ");
-
-function formatted(ms: number, format: string, zone: Zone): string {
-  const wall = zone.toWall(ms);
-  const digits = (unit: DatePart, width = 2) => String(datePart(unit, ms, zone)).padStart(width, "0");
-  const field = (_: string, letter: string): string => {
-    switch (letter) {
-      case "Y":
-        return digits("year", 4);
-      case "y":
-        return digits("year").slice(-2);
-      case "m":
-        return digits("month");
-      case "d":
-        return digits("day");
-      case "j":
-        return digits("dayofyear", 3);
-      case "H":
-        return digits("hour");
-      case "M":
-      case "i":
-        return digits("minute");
-      case "S":
-        return digits("second");
-      case "f":
-        return digits("microsecond", 6);
-      case "w":
-        return String(weekdayOf(wall) % 7);
-      case "a":
-        return DAY_NAMES[weekdayOf(wall) - 1].slice(0, 3);
-      case "b":
-        return MONTH_NAMES[monthOf(wall) - 1].slice(0, 3);
-      case "A":
-        return DAY_NAMES[weekdayOf(wall) - 1];
-      case "B":
-        return MONTH_NAMES[monthOf(wall) - 1];
-      case "I":
-        return String(datePart("hour", ms, zone) % 12 || 12).padStart(2, "0");
-      case "p":
-        return timeOfDay(wall) < DAY / 2 ? "AM" : "PM";
-      case "F":
-        return formatted(ms, "%Y-%m-%d", zone);
-      case "D":
-        return formatted(ms, "%m/%d/%y", zone);
-      case "T":
-        return formatted(ms, "%H:%M:%S", zone);
-      case "%":
-        return "%";
-      default:
-        return rejectRow(`%${letter} is not a field of a time format`);
-    }
-  };
-  return format.replace(/%(.)/g, field);
-}
 
 const epoch = (suffix: string, unit: string, perSecond: number): ScalarFunction[] => [
   {

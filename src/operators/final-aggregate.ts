@@ -77,6 +77,7 @@ export class FinalAggregateOperator implements StatefulOperator {
     const incoming = layout.statesAt((i) => js`${numbers[i]}[row]`, objectAt);
     return program.compile(js`function mergeRows({ columns }, from, to) {
       ${numbers.map((name, i) => js`const ${name} = columns[${firstWindow + 2 + i}].numbers;`)}
+      ${program.ref(this.slices)}.prepare(columns, from, to);
       for (let row = from; row < to; row++) {
         const group = ${program.ref(this.slices)}.entry(columns, row);
         if (${program.ref(table)}.wasAdded) ${program.ref(this.pending)}.add(group, columns[${firstWindow}].numbers[row]);

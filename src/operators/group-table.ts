@@ -49,6 +49,20 @@ export class GroupTable {
     return this.add(hash);
   }
 
+  /**
+   * Reads where these keys would be, and returns the sum only so that the reads count. In a table far larger than
+   * the cache, misses that do not wait for each other take little longer than one.
+   */
+  touch(hashes: Int32Array, count: number, states: Float64Array, stride: number): number {
+    const { slots, arena } = this;
+    const mask = slots.length - 2;
+    let sum = 0;
+    for (let i = 0; i < count; i++) hashes[i] = Math.max(2, slots[((hashes[i] << 1) & mask) + 1]);
+    for (let i = 0; i < count; i++) hashes[i] = arena[hashes[i] - 2];
+    if (stride > 0) for (let i = 0; i < count; i++) sum += states[hashes[i] * stride];
+    return sum;
+  }
+
   private add(hash: number): number {
     const { words, length } = this.key;
     if (4 * this.usedSlots >= this.slots.length) this.rebuildSlots();
