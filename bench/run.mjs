@@ -54,22 +54,24 @@ const duckdb = await openDuckDb();
 const timeDuckDb = async (name, path) => ({ seconds: await duckdb.time(QUERIES[name].duckdb, path) });
 const table = {};
 
+async function compare(name, path, runs) {
+  const [peer, one, two] = await best(
+    [() => timeDuckDb(name, path), () => tidemark(name, path, 1), () => tidemark(name, path, 2)],
+    runs,
+  );
+  await duckdb.check(output);
+  return {
+    seconds: round(two.seconds, 2),
+    "peak MB": round(two.megabytes, 0),
+    "x 1 thread": round(one.seconds / two.seconds, 2),
+    "DuckDB s": round(peer.seconds, 2),
+    "x DuckDB": round(peer.seconds / two.seconds, 2),
+  };
+}
+
 for (const form of ["json", "varied", "csv"]) {
   for (const name of Object.keys(QUERIES).filter((each) => isChosen(`${form} ${each}`))) {
-    const path = readings(form);
-    const [peer, one, two] = await best([
-      () => timeDuckDb(name, path),
-      () => tidemark(name, path, 1),
-      () => tidemark(name, path, 2),
-    ]);
-    await duckdb.check(output);
-    table[`${form} ${name}`] = {
-      seconds: round(two.seconds, 2),
-      "peak MB": round(two.megabytes, 0),
-      "x 1 thread": round(one.seconds / two.seconds, 2),
-      "DuckDB s": round(peer.seconds, 2),
-      "x DuckDB": round(peer.seconds / two.seconds, 2),
-    };
+    table[`${form} ${name}`] = await compare(name, readings(form));
   }
 }
 
@@ -83,11 +85,7 @@ if (options.flink) {
 }
 if (options.tenfold) {
   for (const name of plainNames) {
-    const path = readings("json", 10 * rows);
-    const { megabytes } = tidemark(name, path, 2);
-    await timeDuckDb(name, path);
-    await duckdb.check(output);
-    table[`json ${name}`]["peak MB, 10x input"] = round(megabytes, 0);
+    table[`json ${name}, 10x input`] = await compare(name, readings("json", 10 * rows), 2);
   }
 }
 console.table(table);

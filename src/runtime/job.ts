@@ -55,6 +55,7 @@ const MOST_HEAP_SHARE = 0.8;
 export class Job {
   readonly totals: Totals = { read: 0, written: 0, late: 0, future: 0, rejected: 0, bytes: 0 };
   private readonly options: JobOptions;
+  private readonly memoryLimit: number;
   private readonly shared: SharedState;
   private readonly dispatcher: Dispatcher;
   private readonly lane: Lane;
@@ -76,6 +77,7 @@ export class Job {
     const { plan, sources, threads, isLive, from } = options;
     const { laneCount } = threads;
     this.options = options;
+    this.memoryLimit = options.memoryLimit ?? 0.7 * Math.min(totalmem(), process.constrainedMemory() || Infinity);
     this.shared = new SharedState(layOut(plan, sources, isLive ? LIMITS.partitionsPerFile : 0));
     if (from !== undefined) this.shared.layout.numbers.set(from.numbers);
     const batchBytes = options.batchBytes ?? BATCH_BYTES;
@@ -203,7 +205,7 @@ export class Job {
   }
 
   private checkMemory(reports: readonly Report[]): void {
-    const limit = this.options.memoryLimit ?? 0.7 * Math.min(totalmem(), process.constrainedMemory() || Infinity);
+    const limit = this.memoryLimit;
     const isHeapFull = reports.some((report) => report.heapShare > MOST_HEAP_SHARE);
     if (process.memoryUsage.rss() <= limit && !isHeapFull) return;
     const reached = isHeapFull ? "the limit of Node's heap" : `its memory limit of ${Math.round(limit / 2 ** 20)} MB`;
