@@ -43,7 +43,7 @@ function variedLine(row, random) {
   return `{${members.map(([key, value]) => `${space()}"${key}":${space()}${value}`).join(",")}}`;
 }
 
-const LINES = {
+export const LINES = {
   json: (row) =>
     `{"ts":"${row.ts}","device":"${row.device}","region":"${row.region}","visitor":${row.visitor},` +
     `"reading":${row.reading},"status":${row.status},"path":"${row.path}"}`,
@@ -51,14 +51,21 @@ const LINES = {
   csv: (row) => Object.values(row).join(","),
 };
 
+/** Each call of the result gives the next reading. */
+export function readingsOf() {
+  const random = seeded(1);
+  let i = 0;
+  return () => reading(i++, random);
+}
+
 /** Every form holds the same readings. A file that is there already is kept. */
 export function writeReadings(path, form, count) {
   if (existsSync(path)) return path;
-  const [random, styleRandom] = [seeded(1), seeded(2)];
+  const [next, styleRandom] = [readingsOf(), seeded(2)];
   const descriptor = openSync(`${path}.part`, "w");
   const lines = form === "csv" ? ["ts,device,region,visitor,reading,status,path"] : [];
   for (let i = 0; i < count; i++) {
-    lines.push(LINES[form](reading(i, random), styleRandom));
+    lines.push(LINES[form](next(), styleRandom));
     if (lines.length >= 20_000 || i === count - 1) writeSync(descriptor, `${lines.splice(0).join("\n")}\n`);
   }
   closeSync(descriptor);

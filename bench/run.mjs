@@ -8,6 +8,7 @@ import { openDuckDb } from "./duckdb.mjs";
 import { timeFlink } from "./flink.mjs";
 import { QUERIES } from "./queries.mjs";
 import { writeReadings } from "./readings.mjs";
+import { benchStreams } from "./streams.mjs";
 import { timeNode, timeTidemark } from "./tidemark.mjs";
 
 const { values: options } = parseArgs({
@@ -88,7 +89,7 @@ if (options.tenfold) {
     table[`json ${name}, 10x input`] = await compare(name, readings("json", 10 * rows), 2);
   }
 }
-console.table(table);
+if (Object.keys(table).length > 0) console.table(table);
 
 if (isChosen("start-up")) {
   const path = readings("csv", 6500);
@@ -99,3 +100,5 @@ if (isChosen("start-up")) {
     `start-up: tumble on 6,500 rows of CSV takes ${round(1000 * (small.seconds - empty.seconds), 0)} ms more than an empty Node process`,
   );
 }
+
+await benchStreams(options.data, options.tenfold ? 10 * rows : rows, isChosen);

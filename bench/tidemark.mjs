@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { fileURLToPath } from "node:url";
 
-const CLI = fileURLToPath(new URL("../dist/cli/main.cjs", import.meta.url));
+export const CLI = fileURLToPath(new URL("../dist/cli/main.cjs", import.meta.url));
 const PEAK_MEMORY = fileURLToPath(new URL("peak-memory.cjs", import.meta.url));
 
 /** The whole process, from start to exit. */

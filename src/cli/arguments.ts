@@ -7,7 +7,7 @@ import { originsOf, STANDARD_STREAM } from "../connectors/files/paths.ts";
 import { fail, TidemarkError } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
 import { matchName, suggestion } from "../data/suggest.ts";
-import type { FileRequest, InputRequest } from "../database/file-request.ts";
+import type { FileRequest, InputRequest } from "../database/files/file-request.ts";
 import { parseSetting, type Settings } from "../plan/settings.ts";
 import { type Flags, SETTING_FLAGS } from "./flags.ts";
 

@@ -1,9 +1,8 @@
-import { TidemarkError } from "../data/errors.ts";
-import { planOnFiles } from "../database/file-plan.ts";
+import { planOnFiles } from "../database/files/file-plan.ts";
 import { Threads } from "../runtime/threads.ts";
 import { requestOf, sqlOf, threadCountOf } from "./arguments.ts";
-import { FAILED, type Flags, SUCCEEDED, WRONG_USAGE } from "./flags.ts";
-import { renderError } from "./messages.ts";
+import { type Flags, SUCCEEDED } from "./flags.ts";
+import { reportFailure } from "./messages.ts";
 import { explain, run } from "./run.ts";
 
 /** Returns the exit status. */
@@ -27,7 +26,6 @@ export async function runCommand(name: "run" | "explain", file: string | undefin
       : explain(planned, threadCount);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === "EPIPE") return SUCCEEDED;
-    process.stderr.write(renderError(error, sql, file ?? "query"));
-    return error instanceof TidemarkError && error.code === "usage" ? WRONG_USAGE : FAILED;
+    return reportFailure(error, sql, file ?? "query");
   }
 }

@@ -27,3 +27,20 @@ export interface Flags extends Partial<Record<(typeof SETTING_FLAGS)[number], st
   readonly follow?: boolean;
   readonly quiet?: boolean;
 }
+
+export const DEFAULT_DATA_FOLDER = "tidemark-data";
+
+export interface ServeFlags {
+  readonly data: string;
+  readonly host: string;
+  readonly port: string;
+  readonly threads?: string;
+  readonly logLevel: string;
+}
+
+export interface ShellFlags {
+  readonly url: string;
+  readonly data?: string;
+  readonly execute?: string;
+  readonly format?: "table" | "ndjson";
+}

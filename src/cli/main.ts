@@ -1,8 +1,9 @@
 #!/usr/bin/env node
 import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
 import { runCommand } from "./command.ts";
-import { FAILED, type Flags, SUCCEEDED, WRONG_USAGE } from "./flags.ts";
+import { DEFAULT_DATA_FOLDER, FAILED, type Flags, SUCCEEDED, WRONG_USAGE } from "./flags.ts";
 
 const EXAMPLES = `
 Examples:
@@ -64,6 +65,32 @@ function addCommand(name: "run" | "explain", summary: string): void {
 
 addCommand("run", "run SQL on files and pipes");
 addCommand("explain", "show the stages, keys, shard counts and state of a run, without running it");
+
+/** These commands are bundles of their own, so that a run does not load them. */
+const bundled = (name: string) => createRequire(import.meta.url)(`../../dist/cli/${name}.cjs`);
+
+program
+  .command("serve")
+  .description("keep streams and views, and serve them over HTTP")
+  .option("--data <folder>", "where to keep them", DEFAULT_DATA_FOLDER)
+  .option("--host <address>", "to listen on", "127.0.0.1")
+  .option("--port <n>", "to listen on; 0 picks a free one", "7878")
+  .option("--threads <n>", "the most that one query uses (default: one per core)")
+  .addOption(new Option("--log-level <level>").choices(["debug", "info", "warn", "error", "silent"]).default("info"))
+  .action(async (flags) => {
+    process.exitCode = await (bundled("serve") as typeof import("./serve.ts")).serve(flags, version);
+  });
+
+program
+  .command("sql")
+  .description("a SQL shell on a server")
+  .option("--url <url>", "of the server", "http://127.0.0.1:7878")
+  .option("--data <folder>", "the server's folder, for its token, unless TIDEMARK_TOKEN is set")
+  .option("-e, --execute <sql>", "run this and leave")
+  .addOption(new Option("--format <format>", "(default: table on a terminal)").choices(["table", "ndjson"]))
+  .action(async (flags) => {
+    process.exitCode = await (bundled("shell") as typeof import("./shell.ts")).shell(flags);
+  });
 
 program
   .parseAsync()

@@ -1,6 +1,7 @@
 /** What the command line says to people. */
 
 import { TidemarkError } from "../data/errors.ts";
+import { FAILED, WRONG_USAGE } from "./flags.ts";
 
 /** Text from a file must not be able to move the cursor or recolour the terminal. */
 export const printable = (text: string): string =>
@@ -38,4 +39,10 @@ export function renderError(error: unknown, sql: string, source: string): string
   }
   if (hint !== undefined) lines.push(`  hint: ${printable(hint)}`);
   return `${lines.join("\n")}\n`;
+}
+
+/** Returns the exit status. */
+export function reportFailure(error: unknown, sql: string, source: string): number {
+  process.stderr.write(renderError(error, sql, source));
+  return error instanceof TidemarkError && error.code === "usage" ? WRONG_USAGE : FAILED;
 }

@@ -1,9 +1,9 @@
 import { constants } from "node:os";
 import { StreamSink } from "../connectors/files/file-sinks.ts";
 import { isPlain } from "../connectors/files/text-stream.ts";
-import type { FilePlan } from "../database/file-plan.ts";
-import { FileRun } from "../database/file-run.ts";
-import type { LocatedIncident } from "../database/incident-log.ts";
+import type { FilePlan } from "../database/files/file-plan.ts";
+import { FileRun } from "../database/files/file-run.ts";
+import type { LocatedIncident } from "../database/files/incident-log.ts";
 import { explainPlan } from "../plan/explain.ts";
 import type { Totals } from "../runtime/job.ts";
 import type { Threads } from "../runtime/threads.ts";

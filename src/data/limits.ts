@@ -12,4 +12,11 @@ export const LIMITS = {
   shards: 1024,
   threads: 64,
   textCharacters: 64 * 2 ** 20,
+  idempotencyKeys: 10_000,
+  idempotencyKeyCharacters: 200,
+  frameBytes: 8 * 2 ** 20,
+  requestBytes: 64 * 2 ** 20,
+  pendingBytes: 256 * 2 ** 20,
+  subscriberBytes: 16 * 2 ** 20,
+  runningQueries: 1000,
 } as const;

@@ -46,6 +46,8 @@ export interface ScalarFunction extends ManualEntry {
   readonly givesNull?: boolean;
   /** Checks constant arguments when the query is planned; the others are undefined. */
   readonly check?: (constants: readonly unknown[]) => void;
+  /** If so, the wall clock comes before the arguments. */
+  readonly readsClock?: boolean;
   readonly call: (...args: never[]) => unknown;
 }
 

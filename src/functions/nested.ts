@@ -1,3 +1,4 @@
+import { crc32 } from "node:zlib";
 import { parseJson } from "../data/cells.ts";
 import { orderValues } from "../data/compare.ts";
 import { boolIfAny, jsonText, numberIfAny, toText } from "../data/convert.ts";
@@ -156,6 +157,14 @@ export const NESTED_VALUES: readonly ScalarFunction[] = [
     call: jsonText,
     summary: "A value as JSON text.",
     examples: [["to_json_string([1, 2])", '"[1,2]"']],
+  },
+  {
+    names: ["weak_hash32"],
+    params: ["value:any", "more:any..."],
+    returns: INT,
+    call: (...values: Value[]) => crc32(values.map(jsonText).join()),
+    summary: "A checksum of the values, for spreading rows evenly.",
+    examples: [["weak_hash32(1)", "2212294583"]],
   },
   {
     names: ["gettype"],

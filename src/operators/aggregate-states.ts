@@ -48,11 +48,25 @@ export class StateLayout {
   }
 }
 
+/** A list is taken to be like its last item. */
+function weigh(object: unknown): number {
+  if (typeof object === "string") return 24 + object.length;
+  if (typeof object !== "object" || object === null) return 8;
+  if (ArrayBuffer.isView(object)) return object.byteLength;
+  if (Array.isArray(object)) return 32 + object.length * weigh(object.at(-1));
+  return (object instanceof Map ? [...object.values()] : Object.values(object)).reduce(
+    (total: number, part) => total + weigh(part),
+    32,
+  );
+}
+
 /** The states of many groups, by id. */
 export class States {
   numbers = new Float64Array(0);
   readonly objects: unknown[] = [];
   readonly stride: number;
+  private objectBytes = 0;
+  private weighedAt = 0;
   private readonly layout: StateLayout;
 
   constructor(layout: StateLayout) {
@@ -68,6 +82,15 @@ export class States {
     const { numbers } = this;
     for (let i = 0; i < stride; i++) numbers[at + i] = initial[i];
     this.dropObjects(group);
+  }
+
+  /** An estimate. Weighing the objects takes a pass over them, so it is done again only after as many merges. */
+  byteSize(mergeCount: number): number {
+    if (mergeCount - this.weighedAt > this.objects.length / 4) {
+      this.weighedAt = mergeCount;
+      this.objectBytes = this.objects.reduce((total: number, object) => total + weigh(object), 0);
+    }
+    return this.numbers.byteLength + this.objectBytes;
   }
 
   dropObjects(group: number): void {

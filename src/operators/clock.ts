@@ -5,6 +5,7 @@
  * 1. `Turns.take` gives the timelines as a single reader would have left them just before this batch,
  *    so a verdict depends on neither threads nor batch sizes.
  * 2. The verdict is taken before the row itself moves the watermark, and travels with the row.
+ *    The rows of one append, which is never split between batches, share a verdict. A stream's history is never late.
  * 3. A row moves the watermark no further than its arrival, and not at all if it is far ahead of that.
  */
 
@@ -13,7 +14,7 @@ import { MINUTE } from "../data/calendar.ts";
 import { Column } from "../data/column.ts";
 import { FLOAT_TAG, NULL_TAG, TIME_TAG } from "../data/tags.ts";
 import { type Clock, indexOf, type TimePolicy } from "../plan/nodes.ts";
-import type { Host, Operator } from "./operator.ts";
+import type { Host, Operator, Pulse } from "./operator.ts";
 import { RowSelection } from "./row-selection.ts";
 import { SOLE_TIMELINE, type Timelines, timelineId } from "./timelines.ts";
 
@@ -50,14 +51,14 @@ export class ClockOperator implements Operator {
     this.verdicts.tags.fill(policy.kind === "delay" ? FLOAT_TAG : TIME_TAG, 0, count);
     this.selection.reserve(count);
     this.turns.take((timelines) => {
-      if (policy.kind === "delay") this.follow(batch, timelines, policy.delayMs);
+      if (policy.kind === "delay") this.follow(batch, timelines, policy);
       else count = this.enforce(batch, timelines, policy);
     });
     this.next.push(this.selection.apply(batch, count, this.outputs));
   }
 
-  advance(_: number, isCheckpoint: boolean): void {
-    this.next.advance(this.turns.watermark(), isCheckpoint);
+  advance(_: number, pulse: Pulse): void {
+    this.next.advance(this.turns.watermark(), pulse);
   }
 
   private columnsOf({ columns }: Batch): {
@@ -73,7 +74,8 @@ export class ClockOperator implements Operator {
     };
   }
 
-  private follow(batch: Batch, timelines: Timelines, delayMs: number): void {
+  private follow(batch: Batch, timelines: Timelines, { delayMs, isDeclared }: TimePolicy & { kind: "delay" }): void {
+    const appends = this.node.append && batch.columns[indexOf(this.node.input.columns, this.node.append)].numbers;
     const { times, arrivals, partitions } = this.columnsOf(batch);
     const { state } = timelines;
     const verdicts = this.verdicts.numbers;
@@ -85,7 +87,9 @@ export class ClockOperator implements Operator {
       const time = times[row];
       const arrival = arrivals === undefined || arrivals.tags[row] === NULL_TAG ? now : arrivals.numbers[row];
       const watermark = state[place];
-      verdicts[row] = watermark;
+      if (appends === undefined) verdicts[row] = watermark;
+      else if (appends[row] < 0 && !isDeclared) verdicts[row] = -Infinity;
+      else verdicts[row] = row > 0 && appends[row] === appends[row - 1] ? verdicts[row - 1] : watermark;
       if (time > arrival + FURTHEST_AHEAD_MS) futureCount++;
       else if (time - delayMs > watermark) state[place] = Math.max(watermark, Math.min(time, arrival) - delayMs);
     }

@@ -4,7 +4,7 @@ import { Column } from "../data/column.ts";
 import { isTumbling } from "../data/windows.ts";
 import { type Compute, indexOf } from "../plan/nodes.ts";
 import { cellIn, store } from "./operands.ts";
-import type { Host, Operator } from "./operator.ts";
+import type { Host, Operator, Pulse } from "./operator.ts";
 import { compileRowLoop, type RowLoop } from "./row-loop.ts";
 import { RowSelection } from "./row-selection.ts";
 
@@ -33,7 +33,7 @@ export class ComputeOperator implements Operator {
       compiler.emit(js`${compiler.held(() => this.selection.rows)}[count++] = row;`);
       if (this.repeats)
         compiler.emit(
-          js`if (count === ${batchRowsFor(columns.length)}) { ${program.ref(this)}.pass(batch, count); count = 0; }`,
+          js`if (count === ${batchRowsFor(columns.length)}) { ${program.ref(this)}.makeRoom(batch, count); count = 0; }`,
         );
     });
   }
@@ -41,16 +41,21 @@ export class ComputeOperator implements Operator {
   push(batch: Batch): void {
     const capacity = this.repeats ? batchRowsFor(this.outputs.length) : batch.length;
     this.selection.reserve(capacity);
-    for (const column of this.computed) column.reserve(capacity);
+    for (const column of this.computed) column.reset(capacity);
     this.pass(batch, this.loop ? this.loop(batch) : batch.length);
   }
 
-  pass(batch: Batch, count: number): void {
+  /** What it passes on stays valid until more rows are computed. */
+  private pass(batch: Batch, count: number): void {
     this.next.push(this.selection.apply(batch, count, this.outputs, this.repeats));
+  }
+
+  makeRoom(batch: Batch, count: number): void {
+    this.pass(batch, count);
     for (const column of this.computed) column.reset(0);
   }
 
-  advance(watermark: number, isCheckpoint: boolean): void {
-    this.next.advance(watermark, isCheckpoint);
+  advance(watermark: number, pulse: Pulse): void {
+    this.next.advance(watermark, pulse);
   }
 }

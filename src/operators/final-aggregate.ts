@@ -20,8 +20,16 @@ import type { States } from "./aggregate-states.ts";
 import type { GroupTable } from "./group-table.ts";
 import { HoppingWindows, type Merge } from "./hopping-windows.ts";
 import { cellIn, store, valueOperand } from "./operands.ts";
-import { type Host, type Operator, ROWS_PER_ROUND, type StatefulOperator, type StateStore } from "./operator.ts";
+import {
+  type Host,
+  type Operator,
+  type Pulse,
+  ROWS_PER_ROUND,
+  type StatefulOperator,
+  type StateStore,
+} from "./operator.ts";
 import { END_OF_LIST, PendingSlices } from "./pending-slices.ts";
+import { RunningResults } from "./running-results.ts";
 import { Slices } from "./slices.ts";
 
 export class FinalAggregateOperator implements StatefulOperator {
@@ -32,6 +40,7 @@ export class FinalAggregateOperator implements StatefulOperator {
   private readonly slices: Slices;
   private readonly pending = new PendingSlices();
   private readonly hopping: HoppingWindows | undefined;
+  private readonly running: RunningResults | undefined;
   private readonly capacity: number;
   private readonly columns: readonly Column[];
   private readonly mergeRows: Strip;
@@ -42,6 +51,7 @@ export class FinalAggregateOperator implements StatefulOperator {
   private cursor = END_OF_LIST;
   private length = 0;
   private budget = 0;
+  private mergeCount = 0;
   private passedWatermark = -Infinity;
 
   constructor(node: FinalAggregate, next: Operator, host: Host) {
@@ -50,8 +60,9 @@ export class FinalAggregateOperator implements StatefulOperator {
     this.host = host;
     this.grid = node.window && windowGrid(node.window.spec);
     this.slices = new Slices(node);
-    this.hopping =
-      node.window && !isTumbling(node.window.spec) ? new HoppingWindows(this.slices, this.compileMerge()) : undefined;
+    const merge = node.window && !isTumbling(node.window.spec) ? this.compileMerge() : undefined;
+    this.hopping = merge && new HoppingWindows(this.slices, merge);
+    this.running = node.emission && new RunningResults(node.emission, this.slices, merge);
     this.capacity = batchRowsFor(node.columns.length);
     this.columns = node.columns.map(() => new Column(this.capacity));
     this.mergeRows = this.compileMergeRows();
@@ -81,6 +92,7 @@ export class FinalAggregateOperator implements StatefulOperator {
       for (let row = from; row < to; row++) {
         const group = ${program.ref(this.slices)}.entry(columns, row);
         if (${program.ref(table)}.wasAdded) ${program.ref(this.pending)}.add(group, columns[${firstWindow}].numbers[row]);
+        ${this.running ? js`${program.ref(this.running)}.touch(group);` : js``}
         ${group.code}
         ${layout.merge(program, group.parts, incoming)}
       }
@@ -106,11 +118,13 @@ export class FinalAggregateOperator implements StatefulOperator {
   }
 
   push(batch: Batch): void {
+    this.mergeCount += batch.length;
     if (this.passedWatermark < Infinity) runStrips(this.mergeRows, batch);
   }
 
-  advance(watermark: number, isCheckpoint: boolean): void {
+  advance(watermark: number, pulse: Pulse): void {
     const { grid, hopping } = this;
+    this.emitRunning(watermark, pulse);
     this.budget = ROWS_PER_ROUND;
     let passed = watermark;
     for (
@@ -130,7 +144,21 @@ export class FinalAggregateOperator implements StatefulOperator {
     this.flush();
     // Without a window, the results have no time, and all come at the end.
     this.passedWatermark = Math.max(this.passedWatermark, grid === undefined && passed < Infinity ? -Infinity : passed);
-    this.next.advance(this.passedWatermark, isCheckpoint);
+    this.next.advance(this.passedWatermark, pulse);
+  }
+
+  /** A change must be out before its window closes. */
+  private emitRunning(watermark: number, pulse: Pulse): void {
+    const { running, grid } = this;
+    if (running === undefined) return;
+    const isClosing =
+      running.givesEveryChange &&
+      this.nextWindow() < Infinity &&
+      (grid?.closesAt(this.nextWindow()) ?? Infinity) <= watermark;
+    if (!isClosing && !running.isDueAt(pulse)) return;
+    running.emit(this.window + 1, (table, key, states, window) =>
+      this.emit(table, key, states, key, grid?.start(window) ?? 0, grid?.end(window) ?? 0),
+    );
   }
 
   private nextWindow(): number {
@@ -143,7 +171,7 @@ export class FinalAggregateOperator implements StatefulOperator {
     let entry = this.cursor === END_OF_LIST ? pending.takeEarliest() : this.cursor;
     const [start, end] = this.bounds();
     for (; entry !== END_OF_LIST && this.budget > 0; entry = pending.after(entry)) {
-      this.emit(slices.table, entry, slices.states, entry, start, end);
+      if (!this.running?.givesEveryChange) this.emit(slices.table, entry, slices.states, entry, start, end);
       slices.release(entry);
     }
     this.cursor = entry;
@@ -156,7 +184,10 @@ export class FinalAggregateOperator implements StatefulOperator {
       for (let entry = pending.takeEarliest(); entry !== END_OF_LIST; entry = pending.after(entry))
         hopping.admit(entry);
     }
-    hopping.close(this.window, (key, total) => this.emit(hopping.keys, key, total, 0, start, end));
+    hopping.close(
+      this.window,
+      (key, total) => this.running?.givesEveryChange || this.emit(hopping.keys, key, total, 0, start, end),
+    );
   }
 
   private bounds(): [number, number] {
@@ -204,5 +235,10 @@ export class FinalAggregateOperator implements StatefulOperator {
 
   restore(progress: number): void {
     this.passedWatermark = progress;
+    this.running?.forget();
+  }
+
+  byteSize(): number {
+    return this.slices.table.byteSize + this.slices.states.byteSize(this.mergeCount);
   }
 }

@@ -88,6 +88,10 @@ export class GroupTable {
     return this.places[id];
   }
 
+  get byteSize(): number {
+    return this.arena.byteLength + this.slots.byteLength + this.places.byteLength;
+  }
+
   release(id: number): void {
     const place = this.places[id];
     this.arena[place - 1] = ~this.arena[place - 1];

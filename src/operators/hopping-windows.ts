@@ -13,7 +13,7 @@
 
 import { States } from "./aggregate-states.ts";
 import { GroupTable } from "./group-table.ts";
-import { SLICE_WORDS, type Slices } from "./slices.ts";
+import type { Slices } from "./slices.ts";
 
 export type Merge = (target: States, targetGroup: number, source: States, sourceGroup: number) => void;
 
@@ -63,11 +63,7 @@ export class HoppingWindows {
 
   private queueFor(entry: number): Queue {
     const { keys } = this;
-    const { table } = this.slices;
-    const place = table.placeOf(entry);
-    const end = place + table.arena[place - 1] - SLICE_WORDS;
-    keys.key.length = 0;
-    for (let at = place; at < end; at++) keys.key.addWord(table.arena[at]);
+    this.slices.copyKeys(entry, keys.key);
     const key = keys.find();
     if (keys.wasAdded) {
       this.backs.reset(key);

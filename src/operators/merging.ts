@@ -5,8 +5,7 @@ import type { Operator } from "./operator.ts";
 export function holdOperator(ms: number, next: Operator): Operator {
   return {
     push: (batch) => next.push(batch),
-    advance: (watermark, isCheckpoint) =>
-      next.advance(watermark === Infinity ? watermark : watermark - ms, isCheckpoint),
+    advance: (watermark, pulse) => next.advance(watermark === Infinity ? watermark : watermark - ms, pulse),
   };
 }
 
@@ -15,10 +14,10 @@ export function unionOperators(sideCount: number, next: Operator): Operator[] {
   const waiting = Array.from({ length: sideCount }, (): number[] => []);
   return waiting.map((own) => ({
     push: (batch) => next.push(batch),
-    advance: (watermark, isCheckpoint) => {
+    advance: (watermark, pulse) => {
       own.push(watermark);
       if (waiting.every((side) => side.length > 0))
-        next.advance(Math.min(...waiting.map((side) => side.shift() as number)), isCheckpoint);
+        next.advance(Math.min(...waiting.map((side) => side.shift() as number)), pulse);
     },
   }));
 }

@@ -1,6 +1,9 @@
 import type { Batch } from "../data/batch.ts";
 import type { Ref } from "../plan/expr.ts";
 
+/** What a round is for, besides its rows: a timer has fired, an append is complete, or state is to be saved. */
+export type Pulse = "none" | "tick" | "append" | "checkpoint";
+
 /**
  * One step of a query on one thread. It is synchronous, and knows nothing of threads or files.
  *
@@ -12,7 +15,7 @@ import type { Ref } from "../plan/expr.ts";
  */
 export interface Operator {
   push(batch: Batch): void;
-  advance(watermark: number, isCheckpoint: boolean): void;
+  advance(watermark: number, pulse: Pulse): void;
 }
 
 /**
@@ -22,6 +25,8 @@ export interface Operator {
 export interface StatefulOperator extends Operator {
   snapshot(store: StateStore): void;
   restore(progress: number): void;
+  /** An estimate of the memory that its state takes. */
+  byteSize(): number;
 }
 
 export interface StateStore {

@@ -5,7 +5,7 @@ import { type WindowGrid, windowGrid } from "../data/windows.ts";
 import type { AggregateWindow, PartialAggregate } from "../plan/nodes.ts";
 import { StateLayout } from "./aggregate-states.ts";
 import { anyNull } from "./operands.ts";
-import type { Host, Operator } from "./operator.ts";
+import type { Host, Operator, Pulse } from "./operator.ts";
 import { PartialRows } from "./partial-rows.ts";
 import { PartialTable } from "./partial-table.ts";
 import type { RowCompiler } from "./row-compiler.ts";
@@ -99,14 +99,15 @@ export class PartialAggregateOperator implements Operator {
     this.loop(batch);
   }
 
-  advance(watermark: number, isCheckpoint: boolean): void {
+  advance(watermark: number, pulse: Pulse): void {
     const { grid, table } = this;
-    if (isCheckpoint || watermark === Infinity) table.flush(Infinity);
+    if (pulse === "checkpoint" || (pulse !== "none" && this.node.emission) || watermark === Infinity)
+      table.flush(Infinity);
     else if (grid !== undefined && table.earliest < Infinity && grid.closesAt(table.earliest) <= watermark) {
       table.flush(Math.max(table.earliest + 1, grid.first(watermark)));
     }
     // A total over no rows is still one row.
     if (watermark === Infinity && grid === undefined && this.node.keys.length === 0) table.handOverEmptyGroup();
-    this.next.advance(watermark, isCheckpoint);
+    this.next.advance(watermark, pulse);
   }
 }

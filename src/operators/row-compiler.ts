@@ -27,10 +27,12 @@ export class RowCompiler implements Compiler {
 
   /** Each says whether a batch has what the code was generated for. */
   readonly guards: ((batch: Batch) => boolean)[] = [];
+  private readonly now: () => number;
   private readonly model: Batch | undefined;
 
   /** With a `model`, the code takes that batch's arrays for constants, which spares V8 most of its checks. */
-  constructor(inputs: readonly Ref[], model: Batch | undefined) {
+  constructor(inputs: readonly Ref[], model: Batch | undefined, now: () => number) {
+    this.now = now;
     this.inputs = inputs;
     this.model = model;
   }
@@ -204,9 +206,10 @@ export class RowCompiler implements Compiler {
   }
 
   private call({ scalar, args, type }: Call): Operand {
-    const { call, returns, takesNull, givesNull } = SCALARS[scalar];
+    const { call, returns, takesNull, givesNull, readsClock } = SCALARS[scalar];
     const operands = args.map((arg) => this.compile(arg));
     const values = operands.map(({ isNull, value }) => (takesNull ? js`${isNull} ? null : ${value}` : value));
+    if (readsClock) values.unshift(this.program.call(this.now));
     const compute = ({ isNull, value, isFloat }: Result): Code => js`
       ${value} = ${this.program.call(call, ...values)};
       ${givesNull || type.kind === "any" ? js`${isNull} = ${value} === null;` : js``}

@@ -27,7 +27,7 @@ export function compileRowLoop(
   body: (compiler: RowCompiler) => void,
 ): RowLoop {
   const compile = (model: Batch | undefined) =>
-    compileVariant(new RowCompiler(inputs, model), inputs, steps, host, body);
+    compileVariant(new RowCompiler(inputs, model, host.now), inputs, steps, host, body);
   const variants: Variant[] = [];
   let general: Variant | undefined;
   return (batch) => {

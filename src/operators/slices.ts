@@ -1,6 +1,6 @@
 import type { Batch } from "../data/batch.ts";
 import type { Column } from "../data/column.ts";
-import { readKeyCell } from "../data/keys.ts";
+import { type KeyWriter, readKeyCell } from "../data/keys.ts";
 import { STRIP_ROWS } from "../data/strips.ts";
 import type { Ref } from "../plan/expr.ts";
 import type { Aggregation } from "../plan/nodes.ts";
@@ -9,7 +9,7 @@ import { GroupTable } from "./group-table.ts";
 import { PartialRows } from "./partial-rows.ts";
 
 /** How many words follow the group keys in a key of the table, to tell the slice. */
-export const SLICE_WORDS = 3;
+const SLICE_WORDS = 3;
 
 const LEAST_UNCACHED = 50_000;
 
@@ -68,6 +68,22 @@ export class Slices {
     return place + this.table.arena[place - 1] - SLICE_WORDS;
   }
 
+  /** Starts a key of another table with the entry's group keys. */
+  copyKeys(id: number, key: KeyWriter): void {
+    key.length = 0;
+    for (let at = this.table.placeOf(id), end = this.sliceAt(id); at < end; at++) key.addWord(this.table.arena[at]);
+  }
+
+  liveEntries(): number[] {
+    const entries: number[] = [];
+    for (let id = 0; id < this.table.idLimit; id++) if (this.table.placeOf(id) !== 0) entries.push(id);
+    return entries;
+  }
+
+  firstWindow(id: number): number {
+    return this.lastWindow(id) - this.table.arena[this.sliceAt(id) + 2];
+  }
+
   lastWindow(id: number): number {
     const at = this.sliceAt(id);
     asWords[0] = this.table.arena[at];
@@ -92,10 +108,9 @@ export class Slices {
   copyOut(fromWindow: number, take: (batch: Batch) => void): void {
     const { table, layout, states } = this;
     const rows = new PartialRows(this.keys.length, layout, take);
-    for (let id = 0; id < table.idLimit; id++) {
-      if (table.placeOf(id) === 0) continue;
+    for (const id of this.liveEntries()) {
       const last = this.lastWindow(id);
-      const first = Math.max(fromWindow, last - table.arena[this.sliceAt(id) + 2]);
+      const first = Math.max(fromWindow, this.firstWindow(id));
       this.writeKeys(table, id, rows.columns, rows.length);
       rows.finishRow(first, last, states.numbers, id * states.stride, states.objects, id * layout.objectCount);
     }

@@ -2,7 +2,14 @@ import { type Batch, batchRowsFor } from "../data/batch.ts";
 import { Column } from "../data/column.ts";
 import { FLOAT_TAG } from "../data/tags.ts";
 import { indexOf, type Sort } from "../plan/nodes.ts";
-import { type Host, type Operator, ROWS_PER_ROUND, type StatefulOperator, type StateStore } from "./operator.ts";
+import {
+  type Host,
+  type Operator,
+  type Pulse,
+  ROWS_PER_ROUND,
+  type StatefulOperator,
+  type StateStore,
+} from "./operator.ts";
 import { compareRows, type OrderKey, sortedRows } from "./ordering.ts";
 
 /** Rows held for sorting. With a limit, it holds little more than the rows that can still make it. */
@@ -72,11 +79,11 @@ export function partialSortOperator(node: Sort, next: Operator): Operator {
   const buffer = new SortBuffer(node);
   return {
     push: (batch) => buffer.add(batch),
-    advance: (watermark, isCheckpoint) => {
+    advance: (watermark, pulse) => {
       buffer.trim();
       if (buffer.length > 0) next.push(buffer.batch());
       buffer.keepOnly(NO_ROWS);
-      next.advance(watermark, isCheckpoint);
+      next.advance(watermark, pulse);
     },
   };
 }
@@ -115,7 +122,7 @@ export class SortOperator implements StatefulOperator {
     this.order = undefined;
   }
 
-  advance(watermark: number, isCheckpoint: boolean): void {
+  advance(watermark: number, pulse: Pulse): void {
     const { release, stopsEarly } = this.node;
     const isEnd = watermark === Infinity;
     let passed = release === "end" && !isEnd ? -Infinity : watermark;
@@ -130,7 +137,7 @@ export class SortOperator implements StatefulOperator {
         this.host.needRound();
       }
     }
-    this.next.advance(stopsEarly && this.wanted === 0 ? Infinity : passed, isCheckpoint);
+    this.next.advance(stopsEarly && this.wanted === 0 ? Infinity : passed, pulse);
   }
 
   private firstKeys(): Float64Array {
@@ -172,5 +179,9 @@ export class SortOperator implements StatefulOperator {
 
   restore(progress: number): void {
     this.rank = progress;
+  }
+
+  byteSize(): number {
+    return this.buffer.columns.reduce((total, column) => total + column.byteSize, 0);
   }
 }

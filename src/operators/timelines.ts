@@ -55,6 +55,12 @@ export class Timelines {
     return place;
   }
 
+  raise(watermark: number): void {
+    const { state } = this;
+    if (state[0] === 0) this.placeOf(SOLE_TIMELINE);
+    for (let i = 0; i < state[0]; i++) state[2 + 2 * i] = Math.max(state[2 + 2 * i], watermark);
+  }
+
   least(): number {
     const { state } = this;
     let least = state[0] === 0 ? -Infinity : Infinity;

@@ -1,9 +1,9 @@
 import { fail, type Span } from "../data/errors.ts";
 import { EVENT_TIME, FLOAT } from "../data/types.ts";
 import { cast } from "./coercion.ts";
-import type { Context } from "./context.ts";
+import { type Context, isLive } from "./context.ts";
 import type { Steps } from "./draft.ts";
-import type { Ref } from "./expr.ts";
+import type { Expr, Ref } from "./expr.ts";
 import type { ClockSpec, TimePolicy } from "./nodes.ts";
 import type { Relation, Timing } from "./relation.ts";
 
@@ -32,7 +32,9 @@ export function timePolicy(context: Context, inputs: readonly string[], span: Sp
       span,
       "set out_of_order_tolerance or late_arrival_tolerance",
     );
-  return delay !== undefined || context.catalog.isLive ? { kind: "delay", delayMs: delay ?? 0 } : undefined;
+  return delay !== undefined || isLive(context, inputs)
+    ? { kind: "delay", delayMs: delay ?? 0, isDeclared: delay !== undefined }
+    : undefined;
 }
 
 /** The clock for `time`, which stands above `steps`, and the timing that rows have after it. */
@@ -45,14 +47,15 @@ export function clockFor(
   span: Span,
 ): { spec: ClockSpec; timing: Timing } {
   const fields = timeline();
-  const arrival =
-    fields.arrival &&
-    steps.define(cast(context, { expr: fields.arrival, span }, EVENT_TIME, false, "the arrival time"), "arrival");
+  const asTime = (expr: Expr) =>
+    expr.type.kind === "time" ? expr : cast(context, { expr, span }, EVENT_TIME, false, "the arrival time");
+  const arrival = fields.arrival && steps.define(asTime(fields.arrival), "arrival");
   const partition = fields.partition && steps.define(fields.partition, "partition");
+  const append = fields.append && steps.define(fields.append, "append");
   const isDelay = policy.kind === "delay";
   const verdict = context.namer.ref(isDelay ? FLOAT : time.type, isDelay ? "watermark" : time.label);
   return {
-    spec: { policy, time, arrival, partition, verdict },
+    spec: { policy, time, arrival, partition, append, verdict },
     timing: isDelay ? { time, watermark: verdict } : { time: verdict, watermark: undefined },
   };
 }

@@ -84,7 +84,7 @@ class InputBinder {
       const own =
         policy.kind === "tolerances" && isArrivalTimed
           ? context.catalog.isLive
-            ? ({ kind: "delay", delayMs: 0 } as const)
+            ? ({ kind: "delay", delayMs: 0, isDeclared: false } as const)
             : undefined
           : policy;
       if (own === undefined) return { time: time(span), watermark: undefined };

@@ -6,6 +6,7 @@ import type * as ast from "../sql/ast.ts";
 import { locate } from "./bind-expression.ts";
 import { bindInput } from "./bind-input.ts";
 import { bindSelect, distinct, NO_TAIL, sortedByOutput, type Tail } from "./bind-select.ts";
+import { bindStream } from "./bind-stream.ts";
 import { bindUnion } from "./bind-union.ts";
 import { bindWindowFunction, withWatermark } from "./bind-window.ts";
 import { cast, labelOf } from "./coercion.ts";
@@ -36,10 +37,14 @@ export function firstSelect(body: ast.Query["body"]): ast.Select {
 export function bindQuery(outer: Context, query: ast.Query): Relation {
   if (outer.depth > LIMITS.sqlDepth)
     fail("too_deep", `steps are nested more than ${LIMITS.sqlDepth} levels deep`, query.span);
+  const settings = { ...outer.settings, ...querySettings(query) };
+  const isTable = outer.isTable || settings.query_mode === "table";
   const context = {
     ...outer,
     steps: withSteps(outer.steps, query),
-    settings: { ...outer.settings, ...querySettings(query) },
+    settings,
+    emit: query.emit ?? outer.emit,
+    isTable,
     depth: outer.depth + 1,
   };
   return bindBody(context, query.body, query);
@@ -48,7 +53,7 @@ export function bindQuery(outer: Context, query: ast.Query): Relation {
 function bindNested(context: Context, query: ast.Query): Relation {
   const { into } = firstSelect(query);
   if (into !== undefined) fail("misplaced_into", "only a statement's first SELECT can have INTO", into.span);
-  return bindQuery(context, query);
+  return bindQuery({ ...context, emit: undefined }, query);
 }
 
 function bindBody(context: Context, body: ast.Query["body"], tail: Tail): Relation {
@@ -101,7 +106,10 @@ function bindTable(context: Context, source: ast.Source): Relation {
       fail("unsupported", `${name}() is not supported yet`, table.name.span);
     if (!["table", "tumble", "hop"].includes(name))
       fail("unknown_function", `there is no table function "${name}"`, table.name.span, "use tumble, hop or table");
-    const inner = bindTable(context, { ...source, table: table.table });
+    const inner = bindTable(name === "table" ? { ...context, isTable: true } : context, {
+      ...source,
+      table: table.table,
+    });
     return name === "table" ? inner : bindWindowFunction(context, inner, qualifierOf(source), table);
   }
   const { text, span } = table.name;
@@ -109,7 +117,24 @@ function bindTable(context: Context, source: ast.Source): Relation {
   if (step !== undefined) return retimed(context, bindNested({ ...context, steps: step.steps }, step.query), source);
   const [input] = matchName(text, context.catalog.inputs, ({ name }) => name);
   if (input !== undefined) return bindInput(context, input, source);
+  const stored = context.catalog.stored?.(text);
+  if (stored?.kind === "stream") return retimed(context, bindStream(context, stored), source);
+  if (stored !== undefined) {
+    const { script } = stored;
+    return retimed(
+      context,
+      bindQuery({ ...context, script, steps: [], emit: undefined }, script.statements[0] as ast.Query),
+      source,
+    );
+  }
   const near = closest(text, [...context.steps.map(({ name }) => name), ...context.catalog.inputNames]);
+  if (context.catalog.stored)
+    fail(
+      "unknown_stream",
+      `there is no stream or view "${text}"`,
+      span,
+      near ? `did you mean "${near}"?` : "SHOW STREAMS lists them",
+    );
   return fail(
     "unknown_input",
     `there is no input "${text}"`,

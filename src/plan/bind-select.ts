@@ -5,9 +5,10 @@ import type * as ast from "../sql/ast.ts";
 import { defaultColumnName } from "../sql/column-name.ts";
 import { timePolicy } from "./bind-clock.ts";
 import { bindAs, fieldIn } from "./bind-expression.ts";
+import { noteBounds } from "./bind-stream.ts";
 import { EVENT_TIME_FIELD } from "./catalog.ts";
 import { labelOf } from "./coercion.ts";
-import type { Context } from "./context.ts";
+import { type Context, isLive, readsLiveStream } from "./context.ts";
 import { float, type Ref } from "./expr.ts";
 import { GroupScope, splitAsaWindow } from "./group-scope.ts";
 import type { Sorting, SortKey } from "./nodes.ts";
@@ -63,7 +64,11 @@ export function bindSelect(
 
 function addFilter(scope: SelectScope, condition: ast.Expr): void {
   const parts = condition.kind === "call" && condition.name === "and" ? condition.args : [condition];
-  for (const part of parts) scope.steps.filter(bindAs(scope, part, BOOL), labelOf(scope.context, part.span));
+  for (const part of parts) {
+    const test = bindAs(scope, part, BOOL);
+    scope.steps.filter(test, labelOf(scope.context, part.span));
+    noteBounds(scope.context, scope.relation, test);
+  }
 }
 
 /** What `GROUP BY 2` or `ORDER BY 2` points at. */
@@ -201,6 +206,8 @@ export function distinct(context: Context, relation: Relation, span: Span): Rela
   const groups = new GroupScope(
     rows,
     columns.map(({ ref }) => ref),
+    undefined,
+    true,
   );
   return { ...groups.relation, entries: columns.map(({ name, ref }) => named(name, groups.fromRows(ref) as Ref)) };
 }
@@ -231,14 +238,17 @@ function sorted(
   columnOf: (expr: ast.Expr) => Ref,
 ): Relation {
   if (orderBy.length === 0 && limit === undefined && offset === 0) return relation;
-  const { isLive, inputs } = context.catalog;
+  const { inputs } = context.catalog;
+  const isEndless = isLive(context, relation.inputs);
   const { closed } = relation;
-  if (isLive && orderBy.length > 0 && relation.timeline !== undefined) {
+  if (isEndless && orderBy.length > 0 && relation.timeline !== undefined) {
     fail(
       "never_ends",
       "ORDER BY cannot sort rows that are still coming",
       orderBy[0].expr.span,
-      "sort a window's results, or leave out --follow",
+      context.catalog.stored
+        ? "sort a window's results, or read table(stream)"
+        : "sort a window's results, or leave out --follow",
     );
   }
   const rising = (ref: Ref): SortKey => ({ ref, descending: false, nullsFirst: false });
@@ -249,16 +259,18 @@ function sorted(
     .flatMap((expr) => (expr.kind === "literal" ? [] : rising(steps.define(expr, "arrival order"))));
   // Groups whose first rows are the same row, on two sides of a UNION, are told apart by their keys.
   const groupKeys = relation.inputs.length > 1 && relation.scheme?.isPlaced ? relation.scheme.keys : [];
-  const byWindow = closed !== undefined && (isLive || orderBy.length === 0);
-  const isOneFile =
-    relation.inputs.length === 1 && inputs.find(({ name }) => name === relation.inputs[0])?.partCount === 1;
-  const comesInOrder = orderBy.length === 0 && relation.timeline !== undefined && (isLive || isOneFile);
+  const byWindow = closed !== undefined && !relation.isRunning && (isEndless || orderBy.length === 0);
+  const [input, ...otherInputs] = relation.inputs;
+  const isOneTimeline =
+    otherInputs.length === 0 &&
+    (context.streamReads.has(input) || inputs.find(({ name }) => name === input)?.partCount === 1);
+  const comesInOrder = orderBy.length === 0 && relation.timeline !== undefined && (isEndless || isOneTimeline);
   const sorting: Sorting = {
     keys: [...(byWindow ? [rising(closed.end)] : []), ...written, ...arrival, ...groupKeys.map(rising)],
     limit: limit ?? Infinity,
     offset,
-    release: byWindow ? "watermark" : comesInOrder ? "arrival" : "end",
-    stopsEarly: isLive || comesInOrder,
+    release: byWindow ? "watermark" : comesInOrder || readsLiveStream(context, relation.inputs) ? "arrival" : "end",
+    stopsEarly: isEndless || comesInOrder,
   };
   if (relation.scheme?.isDeclared && !relation.scheme.isPlaced)
     context.notes.add("dropped the exchange of PARTITION BY: ORDER BY and LIMIT gather the rows into one shard");

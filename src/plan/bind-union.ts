@@ -88,7 +88,10 @@ class UnionBinder {
       arrival: once(() => {
         const hasMajor = sides.some((side) => side.arrival()[0].kind !== "literal");
         const inputs = sides.flatMap((side) => side.inputs);
-        const isTied = new Set(inputs).size < inputs.length || sides.some((side) => side.timeline === undefined);
+        const isTied =
+          new Set(inputs).size < inputs.length ||
+          this.context.streamReads.size > 0 ||
+          sides.some((side) => side.timeline === undefined);
         const major =
           hasMajor || isTied
             ? this.merge("arrival order", (side, i) => (hasMajor ? side.arrival()[0] : float(i)))
@@ -99,10 +102,12 @@ class UnionBinder {
         ? () => ({
             arrival: this.mergeIfAny("arrival", (side) => side.timeline?.().arrival),
             partition: this.mergeIfAny("partition", (side) => side.timeline?.().partition),
+            append: this.mergeIfAny("append", (side) => side.timeline?.().append),
           })
         : undefined,
       inputs: sides.flatMap((side) => side.inputs),
       scheme: this.scheme(),
+      isRunning: sides.some((side) => side.isRunning),
       closed:
         closed.length < sides.length
           ? undefined

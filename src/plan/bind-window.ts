@@ -11,7 +11,7 @@ import { clockFor, timePolicy } from "./bind-clock.ts";
 import { locate } from "./bind-expression.ts";
 import { EVENT_TIME_FIELD } from "./catalog.ts";
 import { cast, labelOf } from "./coercion.ts";
-import { type Context, sessionZone } from "./context.ts";
+import { type Context, isLive, sessionZone } from "./context.ts";
 import type { Draft } from "./draft.ts";
 import type { Ref } from "./expr.ts";
 import type { WindowsStep } from "./nodes.ts";
@@ -129,7 +129,7 @@ export function withWatermark(
     const { spec, timing } = clockFor(context, policy, timeline, steps, time, span);
     return { draft: { kind: "clock", input: steps, spec }, timing };
   }
-  if (context.catalog.isLive) {
+  if (isLive(context, relation.inputs)) {
     fail(
       "no_watermark",
       `these windows could never close, as nothing says how far ${time.label} has come`,

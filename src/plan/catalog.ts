@@ -2,6 +2,8 @@
 
 import type { ErrorDetails } from "../data/errors.ts";
 import type { DateOrder, EpochUnit } from "../data/time-spelling.ts";
+import type { DataType } from "../data/types.ts";
+import type { ColumnDefinition, Expr, Script } from "../sql/ast.ts";
 import type { Settings } from "./settings.ts";
 
 export const EVENT_TIME_FIELD = "_tp_time";
@@ -36,6 +38,28 @@ export interface InputProfile {
   readonly settings: Settings;
 }
 
+export interface StreamProfile {
+  readonly kind: "stream";
+  readonly id: number;
+  readonly name: string;
+  /** The script that its definitions are part of. */
+  readonly script: Script;
+  readonly timeType: DataType;
+  readonly columns: readonly {
+    readonly id: number;
+    readonly since: number;
+    readonly type: DataType;
+    readonly definition: ColumnDefinition;
+  }[];
+  readonly shards: number;
+  readonly sharding: Expr | undefined;
+}
+
+export interface ViewProfile {
+  readonly kind: "view";
+  readonly script: Script;
+}
+
 export interface OutputProfile {
   /** It has a header, so its columns must be known beforehand. */
   readonly isTabular: boolean;
@@ -47,7 +71,10 @@ export interface Catalog {
   readonly inputs: readonly InputProfile[];
   readonly inputNames: readonly string[];
   readonly settings: Settings;
+  /** Whether the files are followed. */
   readonly isLive: boolean;
+  /** What a database has under this name, if there is a database. */
+  stored?(name: string): StreamProfile | ViewProfile | undefined;
   output(name: string): OutputProfile;
 }
 

@@ -2,10 +2,10 @@ import { fail, type Span } from "../data/errors.ts";
 import { byName } from "../data/names.ts";
 import type { TimeStyle } from "../data/time-spelling.ts";
 import type { DataType } from "../data/types.ts";
-import type { CreateStream, Query, Script } from "../sql/ast.ts";
+import type { CreateStream, Emit, Query, Script } from "../sql/ast.ts";
 import { type Catalog, type FieldProfile, type InputProfile, SurveyNeeded } from "./catalog.ts";
 import type { Namer } from "./draft.ts";
-import type { InputColumn } from "./nodes.ts";
+import type { InputColumn, StreamRead } from "./nodes.ts";
 import type { Settings } from "./settings.ts";
 
 export interface StepDefinition {
@@ -15,7 +15,7 @@ export interface StepDefinition {
   readonly steps: readonly StepDefinition[];
 }
 
-/** What binding needs besides the syntax. `steps`, `settings` and `depth` change with the scope; the rest is shared. */
+/** What binding needs besides the syntax. The script, and what is listed from `steps` on, change with the scope. */
 export interface Context {
   readonly script: Script;
   readonly catalog: Catalog;
@@ -23,11 +23,17 @@ export interface Context {
   readonly declarations: readonly CreateStream[];
   /** The columns asked of each input so far. */
   readonly inputColumns: Map<string, Map<string, InputColumn>>;
+  /** The stored streams that are read, by the name of their input. */
+  readonly streamReads: Map<string, StreamRead>;
   readonly notes: Set<string>;
   readonly warnings: Set<string>;
   readonly steps: readonly StepDefinition[];
   /** Those of the enclosing queries. */
   readonly settings: Settings;
+  /** That of the query, or of the one that it is in parentheses in. */
+  readonly emit: Emit | undefined;
+  /** Within `table()`. */
+  readonly isTable: boolean;
   readonly depth: number;
 }
 
@@ -42,6 +48,13 @@ export function settleDoubt(input: InputProfile, field: FieldProfile, span: Span
   if (!field.isSurveyed) throw new SurveyNeeded(input.name, field.name);
   fail(field.doubt.code, field.doubt.message, span, field.doubt.hint);
 }
+
+export const readsLiveStream = ({ streamReads }: Context, inputs: readonly string[]): boolean =>
+  inputs.some((input) => streamReads.get(input)?.isTable === false);
+
+/** Whether rows of these inputs may go on coming. */
+export const isLive = (context: Context, inputs: readonly string[]): boolean =>
+  context.catalog.isLive || readsLiveStream(context, inputs);
 
 export const sessionZone = ({ catalog }: Context): string => catalog.settings.timezone ?? "UTC";
 

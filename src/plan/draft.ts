@@ -9,7 +9,7 @@ import { fail } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
 import type { DataType } from "../data/types.ts";
 import { type Expr, fingerprint, type Ref } from "./expr.ts";
-import type { AggregateCall, AggregateWindow, ClockSpec, Routing, Sorting, Step } from "./nodes.ts";
+import type { AggregateCall, AggregateWindow, Aggregation, ClockSpec, Routing, Sorting, Step } from "./nodes.ts";
 
 export type Draft =
   | { readonly kind: "scan"; readonly input: string | undefined }
@@ -25,7 +25,7 @@ export type Draft =
   | { readonly kind: "sort"; readonly input: Draft; readonly sorting: Sorting; readonly rank: Ref }
   | { readonly kind: "exchange"; readonly input: Draft; readonly routing: Routing };
 
-export interface AggregateDraft {
+export interface AggregateDraft extends Pick<Aggregation, "emission" | "timeoutMs"> {
   readonly kind: "aggregate";
   readonly input: Draft;
   readonly keys: readonly Ref[];

@@ -8,10 +8,10 @@ import { kindAt, overloadFor, VALUE_TYPES } from "./bind-arguments.ts";
 import { bindAs, bindExpression, locate, type Scope } from "./bind-expression.ts";
 import { asaWindow, boundType } from "./bind-window.ts";
 import { coerce, labelOf } from "./coercion.ts";
-import type { Context } from "./context.ts";
+import { type Context, readsLiveStream } from "./context.ts";
 import type { AggregateDraft, Steps } from "./draft.ts";
 import { type Expr, float, type LiteralValue, literal, type Ref, refsOf } from "./expr.ts";
-import { type AggregateWindow, indexOf } from "./nodes.ts";
+import { type AggregateWindow, type Aggregation, indexOf } from "./nodes.ts";
 import { once, type Relation } from "./relation.ts";
 import { aggregateName, isSystemTimestamp, type RowScope } from "./row-scope.ts";
 import { schemeForGroups } from "./schemes.ts";
@@ -50,7 +50,7 @@ export class GroupScope implements Scope {
   private readonly outputs = new Map<string, Ref>();
   private readonly bound = new Map<ast.SelectItem, Ref>();
 
-  constructor(rows: RowScope, groupKeys: readonly Ref[], asa?: { spec: WindowSpec; span: Span }) {
+  constructor(rows: RowScope, groupKeys: readonly Ref[], asa?: { spec: WindowSpec; span: Span }, isDistinct = false) {
     const { context, relation } = rows;
     this.context = context;
     this.rows = rows;
@@ -71,8 +71,18 @@ export class GroupScope implements Scope {
       start: bound(window.spec, "window_start"),
       end: bound(window.spec, "window_end"),
     };
+    const timers = timersOf(context, relation, window !== undefined, isDistinct);
     const { scheme, isLocal } = schemeForGroups(context, relation.scheme, keys);
-    this.draft = { kind: "aggregate", input: rows.steps, keys, calls: [], window: windowed, routing: scheme, isLocal };
+    this.draft = {
+      kind: "aggregate",
+      input: rows.steps,
+      keys,
+      calls: [],
+      window: windowed,
+      ...timers,
+      routing: scheme,
+      isLocal,
+    };
     this.steps = context.namer.stepsOver(this.draft);
 
     const time = (span: Span): Ref =>
@@ -96,6 +106,7 @@ export class GroupScope implements Scope {
       timeline: undefined,
       inputs: relation.inputs,
       scheme,
+      isRunning: timers.emission !== undefined && !isDistinct,
       closed: windowed && { start: windowed.start, end: windowed.end, specs: [windowed.spec] },
     };
   }
@@ -234,6 +245,36 @@ export class GroupScope implements Scope {
     draft.calls.push({ aggregate, args, constants, output });
     return output;
   }
+}
+
+const USUAL_PERIOD_MS = 2000;
+
+/** What EMIT asks of an aggregate. An input that ends gives each result once, whatever it asks. */
+function timersOf(
+  context: Context,
+  rows: Relation,
+  hasWindow: boolean,
+  isDistinct: boolean,
+): Pick<Aggregation, "emission" | "timeoutMs"> {
+  const { periodMs, onUpdate, timeoutMs, span } = context.emit ?? {};
+  if (rows.isRunning) {
+    fail(
+      "unsupported",
+      "an aggregate over a running aggregate is not supported yet, as it would count a group once for each of its results",
+      span,
+      "group the inner one by a window",
+    );
+  }
+  if (!readsLiveStream(context, rows.inputs)) {
+    if (context.catalog.isLive && (periodMs ?? onUpdate ?? timeoutMs) !== undefined)
+      fail("unsupported", "with --follow, EMIT takes only a delay", span);
+    return { emission: undefined, timeoutMs: undefined };
+  }
+  let emission: Aggregation["emission"];
+  if (isDistinct && !hasWindow) emission = { what: "new", periodMs: undefined };
+  else if (onUpdate) emission = { what: "changed", periodMs };
+  else if (periodMs !== undefined || !hasWindow) emission = { what: "all", periodMs: periodMs ?? USUAL_PERIOD_MS };
+  return { emission, timeoutMs: hasWindow ? timeoutMs : undefined };
 }
 
 const aggregateNamed = (context: Context, name: string): AggregateFunction =>

@@ -10,6 +10,7 @@ import {
   type PlanInput,
   type Routing,
   type Step,
+  type StreamRead,
 } from "./nodes.ts";
 import { ONE_SHARD } from "./schemes.ts";
 
@@ -29,8 +30,8 @@ export class Lowering {
     this.known = known;
   }
 
-  planInputs(): PlanInput[] {
-    return this.inputs.map(({ name, columns }) => ({ name, columns }));
+  planInputs(reads: ReadonlyMap<string, StreamRead>): PlanInput[] {
+    return this.inputs.map(({ name, columns }) => ({ name, columns, read: reads.get(name) }));
   }
 
   /** A node that emits these columns and no others, in this order. */
@@ -74,7 +75,7 @@ export class Lowering {
         return { kind: "hold", input: this.exactly(draft.input, wanted), ms: draft.ms, columns: wanted };
       case "clock": {
         const spec = draft.spec as NonNullable<typeof draft.spec>;
-        const passed = unique([...without(wanted, spec.verdict), spec.time, spec.arrival, spec.partition]);
+        const passed = unique([...without(wanted, spec.verdict), spec.time, spec.arrival, spec.partition, spec.append]);
         return { kind: "clock", ...spec, input: this.exactly(draft.input, passed), columns: [...passed, spec.verdict] };
       }
       case "union": {
@@ -90,9 +91,9 @@ export class Lowering {
       case "exchange":
         return exchange(this.exactly(draft.input, unique([...wanted, ...draft.routing.keys])), draft.routing, false);
       case "aggregate": {
-        const { keys, window } = draft;
+        const { keys, window, emission, timeoutMs } = draft;
         const calls = draft.calls.filter(({ output }) => indexOf(wanted, output) >= 0);
-        const aggregation = { keys, calls, window };
+        const aggregation = { keys, calls, window, emission, timeoutMs };
         const reads = unique([window?.time, window?.watermark, ...keys, ...calls.flatMap((call) => call.args)]);
         const partial: Node = {
           kind: "partialAggregate",
@@ -112,7 +113,8 @@ export class Lowering {
         const { sorting, rank } = draft;
         const columns = unique([...without(wanted, rank), ...sorting.keys.map((key) => key.ref)]);
         let input = this.exactly(draft.input, columns);
-        if (sorting.limit < Infinity) input = { kind: "sort", ...sorting, input, columns, isPartial: true };
+        if (sorting.limit < Infinity && sorting.release !== "arrival")
+          input = { kind: "sort", ...sorting, input, columns, isPartial: true };
         return {
           kind: "sort",
           ...sorting,

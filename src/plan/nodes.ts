@@ -2,7 +2,7 @@
 
 import type { DataType } from "../data/types.ts";
 import type { WindowSpec } from "../data/windows.ts";
-import type { Expr, LiteralValue, Ref } from "./expr.ts";
+import type { ComparisonOperator, Expr, LiteralValue, Ref } from "./expr.ts";
 
 export interface Plan {
   readonly inputs: readonly PlanInput[];
@@ -15,12 +15,27 @@ export interface Plan {
 export interface PlanInput {
   readonly name: string;
   readonly columns: readonly InputColumn[];
+  /** Set if it is a stored stream. */
+  readonly read: StreamRead | undefined;
 }
 
-/** `record` is the whole row; `position` rises through an input's rows and from input to input; `part` is the file's index. */
+export interface StreamRead {
+  readonly stream: number;
+  /** It reads what is stored now, and ends. */
+  readonly isTable: boolean;
+  readonly seekTo: string | undefined;
+  readonly time: Ref;
+  readonly position: Ref;
+  /** What WHERE demands of every row. Any of them rewinds a live read. */
+  readonly bounds: { readonly on: "time" | "position"; readonly operator: ComparisonOperator; readonly value: Expr }[];
+}
+
+/** `record` is the whole row; `position` rises through an input's rows and from input to input; `part` is
+ * the file's index. `append` is the same for the rows of one append, and negative for those of a stream's history. */
 export type ColumnSource =
   | { readonly kind: "field"; readonly name: string; readonly asText: boolean }
-  | { readonly kind: "record" | "position" | "part" };
+  | { readonly kind: "stored"; readonly id: number }
+  | { readonly kind: "record" | "position" | "part" | "arrival" | "append" };
 
 export interface InputColumn {
   readonly ref: Ref;
@@ -63,7 +78,7 @@ export interface Compute extends Emits {
 }
 
 export type TimePolicy =
-  | { readonly kind: "delay"; readonly delayMs: number }
+  | { readonly kind: "delay"; readonly delayMs: number; readonly isDeclared: boolean }
   | {
       readonly kind: "tolerances";
       readonly disorderMs: number;
@@ -76,6 +91,8 @@ export interface ClockSpec {
   readonly time: Ref;
   readonly arrival: Ref | undefined;
   readonly partition: Ref | undefined;
+  /** Without it, each row is an append of its own. */
+  readonly append: Ref | undefined;
   /** Added to each row: under a delay, its timeline's watermark just before it; under tolerances, its final time. */
   readonly verdict: Ref;
 }
@@ -118,7 +135,16 @@ export interface AggregateWindow {
   readonly end: Ref;
 }
 
+/** Which open groups are emitted: on a timer or, without a period, after each append. */
+export interface Emission {
+  readonly what: "all" | "changed" | "new";
+  readonly periodMs: number | undefined;
+}
+
 export interface Aggregation {
+  readonly emission: Emission | undefined;
+  /** After so long without a row, its open windows are closed. */
+  readonly timeoutMs: number | undefined;
   readonly keys: readonly Ref[];
   readonly calls: readonly AggregateCall[];
   readonly window: AggregateWindow | undefined;
@@ -154,7 +180,7 @@ export interface Sorting {
   readonly keys: readonly SortKey[];
   readonly limit: number;
   readonly offset: number;
-  /** When rows go out: at the end, as they come because they come in order, or as the watermark reaches the first key. */
+  /** When rows go out: at the end, as they come (a round at a time), or as the watermark reaches the first key. */
   readonly release: "end" | "arrival" | "watermark";
   /** Whether reaching the limit lets the job stop reading. */
   readonly stopsEarly: boolean;
@@ -200,6 +226,8 @@ export interface Output {
   readonly order: Ref | undefined;
   /** Set if each shard is written apart. */
   readonly routing: Routing | undefined;
+  /** Each row's position in its stream, if it is one row of one stream. */
+  readonly position: Ref | undefined;
 }
 
 export function inputsOf(node: Node): readonly Node[] {

@@ -29,6 +29,14 @@ export const declarationsOf = (script: ast.Script): ast.CreateStream[] =>
 /** Throws `SurveyNeeded` where it must know more of an input. */
 export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; warnings: string[] } {
   const queries = queriesOf(script);
+  const other = script.statements.find(({ kind }) => kind !== "query" && kind !== "createStream");
+  if (other !== undefined)
+    fail(
+      "needs_database",
+      "this statement needs stored streams",
+      "name" in other ? other.name.span : undefined,
+      "use the library, or tidemark serve and tidemark sql",
+    );
   if (queries.length === 0) fail("no_query", "the script has no SELECT");
   const base: Context = {
     script,
@@ -36,10 +44,13 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
     namer: new Namer(),
     declarations: declarationsOf(script),
     inputColumns: new Map(),
+    streamReads: new Map(),
     notes: new Set(),
     warnings: new Set(),
     steps: [],
     settings: {},
+    emit: undefined,
+    isTable: false,
     depth: 0,
   };
   const lowering = new Lowering(base.inputColumns);
@@ -54,7 +65,10 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
     // As in ASA, a step stays visible to the statements after its own.
     steps = withSteps(steps, query);
   }
-  return { plan: { inputs: lowering.planInputs(), outputs, notes: [...base.notes] }, warnings: [...base.warnings] };
+  return {
+    plan: { inputs: lowering.planInputs(base.streamReads), outputs, notes: [...base.notes] },
+    warnings: [...base.warnings],
+  };
 }
 
 function planOutput(context: Context, lowering: Lowering, name: string, relation: Relation, span: Span): Output {
@@ -76,7 +90,15 @@ function planOutput(context: Context, lowering: Lowering, name: string, relation
   const routing =
     isSharded && scheme ? { keys: scheme.keys, shards: scheme.shards, byPartitionId: scheme.byPartitionId } : undefined;
   const order = relation.closed?.end;
-  const wanted = [...selected.map(({ ref }) => ref), ...(routing?.keys ?? []), ...(order ? [order] : [])];
+  const read =
+    relation.inputs.length === 1 && relation.timeline ? context.streamReads.get(relation.inputs[0]) : undefined;
+  const position = read?.isTable === false ? read.position : undefined;
+  const wanted = [
+    ...(position ? [position] : []),
+    ...selected.map(({ ref }) => ref),
+    ...(routing?.keys ?? []),
+    ...(order ? [order] : []),
+  ];
   const input = lowering.exactly(
     draft,
     wanted.filter((ref, i) => indexOf(wanted, ref) === i),
@@ -87,7 +109,7 @@ function planOutput(context: Context, lowering: Lowering, name: string, relation
     type: ref.type,
     spread,
   }));
-  return { name, input, columns, order, routing };
+  return { name, input, columns, order, routing, position };
 }
 
 /** Once a header is written, a row of a live input that brings a new field has nowhere to put it. */

@@ -65,9 +65,13 @@ export interface Relation {
   /** Two numbers that sort the rows into arrival order. */
   arrival(): readonly [Expr, Expr];
   /** Set while each row is still one row of an input, met in arrival order: the fields that tell its timeline. */
-  readonly timeline: (() => { arrival: Expr | undefined; partition: Expr | undefined }) | undefined;
+  readonly timeline:
+    | (() => { arrival: Expr | undefined; partition: Expr | undefined; append?: Expr | undefined })
+    | undefined;
   /** The inputs that the rows come from, once for each way by which they do. */
   readonly inputs: readonly string[];
+  /** Set on a running aggregate's results, in which a group comes again and again. */
+  readonly isRunning?: boolean;
   readonly scheme?: Scheme | undefined;
   readonly windowing?: Windowing | undefined;
   /** Set on the results of a window aggregate, which come in the order of their windows. */

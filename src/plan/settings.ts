@@ -28,7 +28,7 @@ const DURATION: Definition<number> = {
   },
 };
 
-const size = (least: number, most: number, example: string): Definition<number> => ({
+export const size = (least: number, most: number, example: string): Definition<number> => ({
   expects: `a size, such as ${example}`,
   parse: (text) => {
     const [, amount, prefix] = /^(\d+(?:\.\d+)?) *([kmgt]?)i?b?$/.exec(text.toLowerCase()) ?? [];
@@ -36,7 +36,7 @@ const size = (least: number, most: number, example: string): Definition<number> 
   },
 });
 
-const FLAG: Definition<boolean> = {
+export const FLAG: Definition<boolean> = {
   expects: "true or false",
   parse: (text) => ({ true: true, 1: true, false: false, 0: false })[text.toLowerCase()],
 };
@@ -48,6 +48,11 @@ const DEFINITIONS = {
   out_of_order_tolerance: DURATION,
   late_arrival_tolerance: DURATION,
   late_policy: oneOf("drop", "adjust"),
+  seek_to: {
+    expects: "earliest, latest, a time, an offset such as -15m, or a position",
+    parse: (text: string) => text,
+  },
+  query_mode: oneOf("streaming", "table"),
   dialect: oneOf(...DIALECTS),
   timezone: { expects: "an IANA zone, such as Europe/Paris", parse: (text: string) => findZone(text)?.name },
   date_order: oneOf(...DATE_ORDERS),
@@ -78,7 +83,14 @@ export type Settings = { readonly [N in Name]?: ReturnType<(typeof DEFINITIONS)[
 export const SETTING_NAMES = Object.keys(DEFINITIONS) as readonly Name[];
 
 /** In a query's SETTINGS these hold for that query. The others hold for the whole script. */
-const PER_QUERY: readonly string[] = ["delay", "out_of_order_tolerance", "late_arrival_tolerance", "late_policy"];
+const PER_QUERY: readonly string[] = [
+  "delay",
+  "out_of_order_tolerance",
+  "late_arrival_tolerance",
+  "late_policy",
+  "seek_to",
+  "query_mode",
+];
 
 /** Timeplus's tuning knobs, which change no result. */
 const IGNORED = [
@@ -87,7 +99,6 @@ const IGNORED = [
   "flush_threshold_count",
   "join_algorithm",
   "join_buffered_data_block_size",
-  "query_mode",
 ];
 
 export function parseSetting(name: string, text: string, nameSpan?: Span, valueSpan?: Span): Settings {

@@ -82,6 +82,12 @@ export class Dispatcher {
     }
   }
 
+  /** Moves the timelines of a slot on to this watermark. No round may be in flight. */
+  raise(slot: number, watermark: number): void {
+    this.shared.timelines(slot).raise(watermark);
+    this.slotWatermarks[slot] = Math.max(this.slotWatermarks[slot], watermark);
+  }
+
   watermarks(): Pick<Round, "endedInputs" | "clockWatermarks"> {
     const endedInputs = this.plan.inputs.map(() => true);
     const clockWatermarks = new Array<number>(this.clockCount).fill(Infinity);
@@ -89,7 +95,9 @@ export class Dispatcher {
       endedInputs[source.input] = false;
       for (const slot of slots) {
         const { clock } = this.shared.layout.slots[slot];
-        clockWatermarks[clock] = Math.min(clockWatermarks[clock], this.slotWatermarks[slot]);
+        clockWatermarks[clock] = source.holdsTime
+          ? -Infinity
+          : Math.min(clockWatermarks[clock], this.slotWatermarks[slot]);
       }
     }
     return { endedInputs, clockWatermarks };

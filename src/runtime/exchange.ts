@@ -9,7 +9,7 @@
 
 import type { Batch } from "../data/batch.ts";
 import { type PackedBatch, pack, unpack } from "../data/packing.ts";
-import type { Operator } from "../operators/operator.ts";
+import type { Operator, Pulse } from "../operators/operator.ts";
 import { Router } from "../operators/router.ts";
 import type { Exchange } from "../plan/nodes.ts";
 import type { Parcel } from "./messages.ts";
@@ -31,9 +31,9 @@ export class ExchangeSender implements Operator {
     );
   }
 
-  advance(watermark: number, isCheckpoint: boolean): void {
+  advance(watermark: number, pulse: Pulse): void {
     for (const [lane, outbox] of this.outboxes.entries())
-      this.send(lane, { batches: outbox.splice(0), watermark, isCheckpoint });
+      this.send(lane, { batches: outbox.splice(0), watermark, pulse });
   }
 }
 
@@ -60,7 +60,7 @@ export class ExchangeReceiver {
     const parcels = this.inboxes.map((inbox) => inbox.shift() as Parcel);
     for (const packed of parcels.flatMap(({ batches }) => batches).sort((a, b) => a.piece - b.piece))
       this.next.push(unpack(packed));
-    this.next.advance(Math.min(...parcels.map(({ watermark }) => watermark)), parcels[0].isCheckpoint);
+    this.next.advance(Math.min(...parcels.map(({ watermark }) => watermark)), parcels[0].pulse);
     this.round++;
   }
 }

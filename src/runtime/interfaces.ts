@@ -21,7 +21,7 @@ export interface Offer {
   readonly bytes: number;
   readonly isLast: boolean;
   /** Called when every thread is done with the piece. */
-  readonly release?: () => void;
+  readonly release?: (() => void) | undefined;
 }
 
 /** One ordered part of an input, such as a file, as the coordinator sees it. It hands out pieces and touches no rows. */
@@ -30,6 +30,8 @@ export interface Source {
   readonly input: number;
   /** The timelines that must be known before any window closes. */
   readonly timelineIds: readonly number[];
+  /** While true, its timelines hold every window open. */
+  readonly holdsTime?: boolean;
   /** `wake` is to be called when `next` may have something new to say. */
   open(cursor: Float64Array, wake: () => void): void;
   /** About this many bytes; undefined if there are none for now. */
@@ -52,13 +54,15 @@ export interface ReadResult {
 
 /** Reads pieces on one thread. */
 export interface SourceReader {
-  /** It must call `inTurn` once, which waits for the part's earlier pieces and lets it update the part's cursor. */
+  /** If it keeps a cursor it calls `inTurn` once, which waits for the part's earlier pieces and lets it update the part's cursor. */
   read(piece: Piece, inTurn: (update: (cursor: Float64Array) => void) => void): ReadResult;
 }
 
 export interface LaneConnectors {
   readonly reader: SourceReader;
-  encoderFor(output: number): Encoder;
+  /** Without an encoder, the output takes its rows as batches. */
+  encoderFor(output: number): Encoder | undefined;
+  now(): number;
 }
 
 /** Takes one output's encoded rows. */

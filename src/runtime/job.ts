@@ -4,19 +4,21 @@
  * Invariants:
  * 1. A bounded number of rounds is in flight, and none is issued while a sink is full: that is the back-pressure.
  * 2. Rounds complete in order. While a lane has more results to give, rounds carry no new input.
- * 3. A checkpoint is a round of its own, issued when nothing is in flight or due. It does not depend on the lanes.
+ * 3. A pulse has a round of its own, issued when nothing is in flight or due. A checkpoint does not depend on the lanes.
  */
 
 import { totalmem } from "node:os";
 import { fail, TidemarkError } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
+import type { PackedBatch } from "../data/packing.ts";
+import type { Pulse } from "../operators/operator.ts";
 import { nodesOf, type Plan } from "../plan/nodes.ts";
 import { Dispatcher } from "./dispatcher.ts";
 import type { Incident, LaneConnectors, Offer, Sink, Source } from "./interfaces.ts";
 import { Lane } from "./lane.ts";
 import type { CoordinatorMessage, Counts, JobSpec, LaneMessage, Report, Round, SavedState } from "./messages.ts";
 import { OutputMerger } from "./output-merger.ts";
-import { layOut, MOST_ROUNDS_IN_FLIGHT, SharedState } from "./shared-state.ts";
+import { layOut, MOST_ROUNDS_IN_FLIGHT, SharedState, type Slot } from "./shared-state.ts";
 import type { Threads } from "./threads.ts";
 
 /** All that a job needs to go on from where it was, with any number of threads. */
@@ -35,7 +37,7 @@ export interface Totals extends Counts {
 export interface JobOptions {
   readonly plan: Plan;
   readonly sources: readonly Source[];
-  /** One for each of the plan's outputs. */
+  /** One for each of the plan's outputs, unless its one output goes to `onBatch`. */
   readonly sinks: readonly Sink[];
   readonly threads: Threads;
   /** This thread's connectors, and the plain data from which a worker makes its own. */
@@ -43,8 +45,11 @@ export interface JobOptions {
   readonly isLive: boolean;
   readonly batchBytes: number | undefined;
   readonly memoryLimit: number | undefined;
+  /** If so, the limit is on the job's own state, and not on the process. */
+  readonly sharesProcess?: boolean;
   readonly keepsLateRows: boolean;
   readonly from: Checkpoint | undefined;
+  onBatch?(batch: PackedBatch): void;
   /** Hears of each round, and may hold the job back as a sink does. */
   onRound(rejected: readonly Incident[], late: readonly Incident[], totals: Totals): Promise<unknown> | undefined;
 }
@@ -54,6 +59,9 @@ const MOST_HEAP_SHARE = 0.8;
 
 export class Job {
   readonly totals: Totals = { read: 0, written: 0, late: 0, future: 0, rejected: 0, bytes: 0 };
+  /** Whether every output has had its last row. */
+  isComplete = false;
+  stateBytes = 0;
   private readonly options: JobOptions;
   private readonly memoryLimit: number;
   private readonly shared: SharedState;
@@ -62,14 +70,15 @@ export class Job {
   private readonly mergers: readonly OutputMerger[];
   private readonly inFlight: {
     readonly round: Round;
-    readonly offers: readonly Offer[];
+    readonly offers: Offer[];
     readonly reports: Report[];
   }[] = [];
   private roundCount = 0;
   private lastWatermarks = "";
   private needsRound = false;
   private isSuspending = false;
-  private outcome: { readonly checkpoint?: Checkpoint } | undefined;
+  private readonly saved: [node: number, SavedState][] = [];
+  private woken: Promise<void> | undefined;
   private failure: Error | undefined;
   private wake = (): void => {};
 
@@ -112,38 +121,93 @@ export class Job {
   /** Resolves with nothing when every output is complete. */
   async run(): Promise<Checkpoint | undefined> {
     try {
-      while (this.outcome === undefined) {
-        const woken = new Promise<void>((resolve) => (this.wake = resolve));
-        if (this.failure !== undefined) throw this.failure;
-        if (this.inFlight[0]?.reports.length === this.options.threads.laneCount) await this.complete();
-        else if (!this.issue()) await woken;
+      for (await this.settle(); !this.isComplete; await this.settle()) {
+        if (this.isSuspending) return await this.checkpoint();
+        await this.woken;
       }
-      return this.outcome.checkpoint;
+      return undefined;
     } finally {
-      this.shared.abort();
+      this.stop();
+    }
+  }
+
+  /** Runs until the sources have nothing more for now and all that is due is out. A pulse comes last, in a round of its own. */
+  async settle(pulse: Pulse = "none"): Promise<void> {
+    for (let pending = pulse; !this.isComplete; ) {
+      this.woken = new Promise<void>((resolve) => (this.wake = resolve));
+      if (this.failure !== undefined) throw this.failure;
+      if (this.inFlight[0]?.reports.length === this.options.threads.laneCount) await this.complete();
+      else if (this.issue("none")) continue;
+      else if (this.inFlight.length > 0) await this.woken;
+      else if (pending === "none") return;
+      else {
+        this.issue(pending);
+        pending = "none";
+      }
+    }
+  }
+
+  async checkpoint(): Promise<Checkpoint> {
+    await this.settle("checkpoint");
+    const states = new Map<number, SavedState>();
+    for (const [node, { progress, shards }] of this.saved.splice(0)) {
+      const others = states.get(node);
+      states.set(node, {
+        progress: Math.max(progress, others?.progress ?? -Infinity),
+        shards: new Map([...(others?.shards ?? []), ...shards]),
+      });
+    }
+    return { numbers: new Float64Array(this.shared.layout.numbers), endedParts: this.dispatcher.endedParts, states };
+  }
+
+  /** Each way by which a part's rows reach a clock. Its watermark is to be read or raised only when the job has settled. */
+  get slots(): readonly Slot[] {
+    return this.shared.layout.slots;
+  }
+
+  watermarkOf(slot: number): number {
+    return this.shared.timelines(slot).least();
+  }
+
+  raise(slot: number, watermark: number): void {
+    this.dispatcher.raise(slot, watermark);
+  }
+
+  /** Ends the lanes' work, and a `settle` that is under way. */
+  stop(): void {
+    this.shared.abort();
+    this.failure ??= new TidemarkError({ code: "stopped", message: "the query was stopped" });
+    for (const { offers } of this.inFlight) this.release(offers);
+    this.wake();
+  }
+
+  private release(offers: Offer[]): void {
+    for (const offer of offers.splice(0)) {
+      offer.release?.();
+      this.totals.bytes += offer.bytes;
     }
   }
 
   private receive(message: LaneMessage | CoordinatorMessage): void {
-    if ("report" in message)
-      this.inFlight[message.report.round - this.inFlight[0].round.number].reports.push(message.report);
-    else if ("failure" in message)
+    if ("report" in message) {
+      const { reports, offers } = this.inFlight[message.report.round - this.inFlight[0].round.number];
+      if (reports.push(message.report) === this.options.threads.laneCount) this.release(offers);
+    } else if ("failure" in message)
       this.failure ??= message.failure instanceof Error ? message.failure : new TidemarkError(message.failure);
     else this.lane.receive(message);
     this.wake();
   }
 
   /** Returns false if there is no round to issue for now. */
-  private issue(): boolean {
+  private issue(pulse: Pulse): boolean {
     const { inFlight, dispatcher, needsRound, isSuspending } = this;
     if (inFlight.length >= (needsRound ? 2 : MOST_ROUNDS_IN_FLIGHT)) return false;
-    const { pieces, offers } = needsRound || isSuspending ? { pieces: [], offers: [] } : dispatcher.take();
+    const { pieces, offers } =
+      needsRound || isSuspending || pulse !== "none" ? { pieces: [], offers: [] } : dispatcher.take();
     const watermarks = dispatcher.watermarks();
     const described = [watermarks.endedInputs, watermarks.clockWatermarks].join(" ");
-    const hasWork = pieces.length > 0 || needsRound || described !== this.lastWatermarks;
-    const isCheckpoint = isSuspending && !hasWork && inFlight.length === 0;
-    if (!hasWork && !isCheckpoint) return false;
-    const round: Round = { number: this.roundCount++, pieces, ...watermarks, isCheckpoint };
+    if (pieces.length === 0 && !needsRound && described === this.lastWatermarks && pulse === "none") return false;
+    const round: Round = { number: this.roundCount++, pieces, ...watermarks, pulse };
     this.lastWatermarks = described;
     this.shared.resetClaims(round.number);
     inFlight.push({ round, offers, reports: [] });
@@ -154,13 +218,10 @@ export class Job {
 
   private async complete(): Promise<void> {
     const { totals, options } = this;
-    const [{ round, offers, reports }] = this.inFlight.splice(0, 1);
-    for (const offer of offers) {
-      offer.release?.();
-      totals.bytes += offer.bytes;
-    }
+    const [{ reports }] = this.inFlight.splice(0, 1);
     for (const report of reports) {
       this.dispatcher.hear(report);
+      this.saved.push(...report.saved);
       for (const chunk of report.chunks) this.mergers[chunk.output].add(chunk);
       for (const name of ["read", "written", "late", "future"] as const) totals[name] += report.counts[name];
     }
@@ -168,16 +229,17 @@ export class Job {
     const watermarks = options.plan.outputs.map((_, i) =>
       Math.min(...reports.map((report) => report.outputWatermarks[i])),
     );
+    const batches = reports.flatMap((report) => report.batches).sort((a, b) => a.rank - b.rank);
+    for (const { batch } of batches) options.onBatch?.(batch);
     options.plan.outputs.forEach(({ order }, i) => {
       // A lane that is behind has its watermark just short of the window that it is at.
-      this.mergers[i].release(this.needsRound && order ? watermarks[i] + 1 : Infinity);
+      this.mergers[i]?.release(this.needsRound && order ? watermarks[i] + 1 : Infinity);
     });
     const rejected = this.rejectedIn(reports);
     totals.rejected += rejected.length;
     const listening = options.onRound(rejected, inOrder(reports.flatMap((report) => report.late)), totals);
-    if (watermarks.every((watermark) => watermark === Infinity)) this.outcome = {};
-    else if (round.isCheckpoint) this.outcome = { checkpoint: this.checkpoint(reports) };
-    else this.checkMemory(reports);
+    this.isComplete = watermarks.every((watermark) => watermark === Infinity);
+    if (!this.isComplete) this.checkMemory(reports);
     await Promise.all([listening, ...options.sinks.map((sink) => sink.drained())]);
   }
 
@@ -192,27 +254,20 @@ export class Job {
     return all.filter((incident, i) => incident.position <= last && !isRepeat(incident, all[i - 1]));
   }
 
-  private checkpoint(reports: readonly Report[]): Checkpoint {
-    const states = new Map<number, SavedState>();
-    for (const [node, { progress, shards }] of reports.flatMap((report) => [...report.saved])) {
-      const others = states.get(node);
-      states.set(node, {
-        progress: Math.max(progress, others?.progress ?? -Infinity),
-        shards: new Map([...(others?.shards ?? []), ...shards]),
-      });
-    }
-    return { numbers: new Float64Array(this.shared.layout.numbers), endedParts: this.dispatcher.endedParts, states };
-  }
-
   private checkMemory(reports: readonly Report[]): void {
-    const limit = this.memoryLimit;
-    const isHeapFull = reports.some((report) => report.heapShare > MOST_HEAP_SHARE);
-    if (process.memoryUsage.rss() <= limit && !isHeapFull) return;
-    const reached = isHeapFull ? "the limit of Node's heap" : `its memory limit of ${Math.round(limit / 2 ** 20)} MB`;
-    const raise = isHeapFull ? "NODE_OPTIONS=--max-old-space-size=MB" : "--set memory_limit=SIZE";
+    const { sharesProcess } = this.options;
+    const isHeapFull = !sharesProcess && reports.some((report) => report.heapShare > MOST_HEAP_SHARE);
+    this.stateBytes = reports.reduce((total, report) => total + report.stateBytes, 0);
+    if ((sharesProcess ? this.stateBytes : process.memoryUsage.rss()) <= this.memoryLimit && !isHeapFull) return;
+    const reached = isHeapFull
+      ? "the limit of Node's heap"
+      : `its memory limit of ${Math.round(this.memoryLimit / 2 ** 20)} MB`;
+    const set = (setting: string) =>
+      sharesProcess ? `SETTINGS ${setting.replace(/=(.*)/, " = '$1'")}` : `--set ${setting}`;
+    const raise = isHeapFull ? "NODE_OPTIONS=--max-old-space-size=MB" : set("memory_limit=4GB");
     const advice =
-      this.shared.layout.slots.length === 0
-        ? "declare a delay (--set delay=1m), so that windows close and free their state"
+      this.slots.length === 0
+        ? `group by a window and declare a delay (${set("delay=1m")}), so that state is freed`
         : "shorten the delay or the windows";
     fail(
       "memory_limit",

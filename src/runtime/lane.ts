@@ -17,7 +17,7 @@ import type { Host } from "../operators/operator.ts";
 import type { Ref } from "../plan/expr.ts";
 import type { Incident, LaneConnectors, Piece, ReadResult } from "./interfaces.ts";
 import type { CoordinatorMessage, JobSpec, LaneMessage, Report, Round } from "./messages.ts";
-import { OutputOperator } from "./output-operator.ts";
+import { batchOutputOperator, OutputOperator } from "./output-operator.ts";
 import { Pipeline } from "./pipeline.ts";
 import { clocksOf, SharedState } from "./shared-state.ts";
 
@@ -35,6 +35,7 @@ interface Reading {
   readonly result: ReadResult;
 }
 
+const ROWS_WORTH_MEASURING = 1000;
 const LATE_EXAMPLES = 3;
 const ONE_ROW: Batch = { length: 1, columns: [], piece: 0, origins: undefined, deltas: undefined };
 
@@ -62,9 +63,13 @@ export class Lane {
     this.shared = new SharedState(spec.shared);
     const host = this.host();
     const clocks = clocksOf(spec.plan);
-    this.outputs = spec.plan.outputs.map(
-      (output, i) => new OutputOperator(i, output, connectors.encoderFor(i), host, () => this.report),
-    );
+    const outputs = spec.plan.outputs.map((output, i) => {
+      const encoder = connectors.encoderFor(i);
+      return encoder
+        ? new OutputOperator(i, output, encoder, host, () => this.report)
+        : batchOutputOperator(i, output, () => this.report);
+    });
+    this.outputs = outputs.filter((output) => output instanceof OutputOperator);
     this.pipeline = new Pipeline(
       spec,
       {
@@ -74,7 +79,7 @@ export class Lane {
         send: (lane, parcel) => (lane === index ? this.receive({ parcel }) : links.toLane(lane, { parcel })),
         save: (node, state) => this.report.saved.set(node, state),
       },
-      this.outputs,
+      outputs,
     );
   }
 
@@ -90,13 +95,20 @@ export class Lane {
     setImmediate(() => {
       this.isScheduled = false;
       try {
-        if (!this.shared.isAborted && this.step()) this.schedule();
+        let hasMore = !this.shared.isAborted && this.step();
+        // Steps that read nothing are too short to be worth a turn of the event loop each.
+        while (hasMore && this.nextIsShort) hasMore = this.step();
+        if (hasMore) this.schedule();
       } catch (error) {
         // A thread that was only waiting for the one that failed has nothing to add.
         if (!this.shared.isAborted) this.links.toCoordinator({ failure: portable(error) });
         this.shared.abort();
       }
     });
+  }
+
+  private get nextIsShort(): boolean {
+    return this.spec.laneCount === 1 && this.report.counts.read <= ROWS_WORTH_MEASURING && !this.report.needsRound;
   }
 
   /** Later stages go first, as that frees memory. Returns false if there is nothing to do. */
@@ -119,8 +131,11 @@ export class Lane {
     for (const output of this.outputs) output.flush();
     if (open.unfinished === 0) {
       const { report } = open;
-      const heap = getHeapStatistics();
-      report.heapShare = heap.used_heap_size / heap.heap_size_limit;
+      if (report.counts.read > ROWS_WORTH_MEASURING) {
+        const heap = getHeapStatistics();
+        report.heapShare = heap.used_heap_size / heap.heap_size_limit;
+      }
+      report.stateBytes = this.pipeline.stateBytes();
       this.open.delete(number);
       this.links.toCoordinator({ report });
     }
@@ -137,14 +152,14 @@ export class Lane {
     this.reading = undefined;
   }
 
-  private endRound({ number, endedInputs, isCheckpoint }: Round): void {
+  private endRound({ number, endedInputs, pulse }: Round): void {
     const { scans, constants } = this.pipeline;
     for (const operator of constants) {
       if (number === 0 && this.index === 0 && this.spec.restored === undefined) operator.push(ONE_ROW);
-      operator.advance(Infinity, isCheckpoint);
+      operator.advance(Infinity, pulse);
     }
     scans.forEach((operators, input) => {
-      for (const operator of operators) operator.advance(endedInputs[input] ? Infinity : -Infinity, isCheckpoint);
+      for (const operator of operators) operator.advance(endedInputs[input] ? Infinity : -Infinity, pulse);
     });
     this.rounds.shift();
   }
@@ -182,7 +197,7 @@ export class Lane {
       future: (count) => (this.report.counts.future += count),
       needRound: () => (this.report.needsRound = true),
       satisfiedAt: (position) => (this.report.satisfiedAt = position),
-      now: Date.now,
+      now: this.connectors.now,
     };
   }
 
@@ -200,6 +215,7 @@ function emptyReport(round: number): Report {
     round,
     counts,
     chunks: [],
+    batches: [],
     rejected: [],
     late: [],
     marks: [],
@@ -208,6 +224,7 @@ function emptyReport(round: number): Report {
     needsRound: false,
     satisfiedAt: Infinity,
     heapShare: 0,
+    stateBytes: 0,
   };
 }
 

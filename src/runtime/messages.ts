@@ -2,6 +2,7 @@
 
 import type { ErrorDetails } from "../data/errors.ts";
 import type { PackedBatch } from "../data/packing.ts";
+import type { Pulse } from "../operators/operator.ts";
 import type { Plan } from "../plan/nodes.ts";
 import type { Incident, Piece } from "./interfaces.ts";
 import type { SharedLayout } from "./shared-state.ts";
@@ -30,7 +31,7 @@ export interface Round {
   readonly pieces: readonly Piece[];
   readonly endedInputs: readonly boolean[];
   readonly clockWatermarks: readonly number[];
-  readonly isCheckpoint: boolean;
+  readonly pulse: Pulse;
 }
 
 /** From one lane to another: all that it has for an exchange in a round. */
@@ -39,7 +40,7 @@ export interface Parcel {
   readonly from: number;
   readonly batches: readonly PackedBatch[];
   readonly watermark: number;
-  readonly isCheckpoint: boolean;
+  readonly pulse: Pulse;
 }
 
 /** Encoded rows of one shard of an output. `runs` has pairs of a rank in the output's order and an end in `bytes`. */
@@ -62,6 +63,8 @@ export interface Report {
   readonly round: number;
   readonly counts: Counts;
   readonly chunks: Chunk[];
+  /** The rows of outputs that have no encoder, each batch with its rank in the order. */
+  readonly batches: { readonly rank: number; readonly batch: PackedBatch }[];
   readonly rejected: Incident[];
   readonly late: Incident[];
   /** The least watermark of a part's timelines in one slot, after a piece. */
@@ -72,6 +75,7 @@ export interface Report {
   satisfiedAt: number;
   /** The share of its limit that the lane's JavaScript heap has reached. */
   heapShare: number;
+  stateBytes: number;
 }
 
 export type LaneMessage = { readonly round: Round } | { readonly parcel: Parcel };

@@ -1,6 +1,7 @@
 import { allRows, type Batch } from "../data/batch.ts";
 import { RowFault } from "../data/errors.ts";
 import { Heap } from "../data/heap.ts";
+import { pack } from "../data/packing.ts";
 import type { Encoder } from "../formats/encoder.ts";
 import type { Host, Operator } from "../operators/operator.ts";
 import { Router } from "../operators/router.ts";
@@ -67,4 +68,19 @@ export class OutputOperator implements Operator {
   advance(watermark: number): void {
     this.report().outputWatermarks[this.index] = watermark;
   }
+}
+
+/** Hands over an output's rows as they are. */
+export function batchOutputOperator(index: number, { input, order }: Output, report: () => Report): Operator {
+  return {
+    push(batch) {
+      if (batch.length === 0) return;
+      const rank = order ? batch.columns[indexOf(input.columns, order)].numbers[0] : batch.piece;
+      report().batches.push({ rank, batch: pack(batch, allRows(batch.length), batch.length) });
+      report().counts.written += batch.length;
+    },
+    advance(watermark) {
+      report().outputWatermarks[index] = watermark;
+    },
+  };
 }

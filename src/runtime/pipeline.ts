@@ -27,6 +27,7 @@ export class Pipeline {
   /** The operators of SELECTs without FROM. */
   readonly constants: Operator[] = [];
   readonly receivers = new Map<number, ExchangeReceiver>();
+  private readonly stateful: StatefulOperator[] = [];
   private readonly spec: JobSpec;
   private readonly wiring: Wiring;
   private readonly nodes: readonly Node[];
@@ -37,6 +38,10 @@ export class Pipeline {
     this.nodes = nodesOf(spec.plan);
     this.scans = spec.plan.inputs.map(() => []);
     for (const [i, output] of spec.plan.outputs.entries()) this.build(output.input, outputs[i]);
+  }
+
+  stateBytes(): number {
+    return this.stateful.reduce((total, operator) => total + operator.byteSize(), 0);
   }
 
   private build(node: Node, next: Operator): void {
@@ -81,6 +86,7 @@ export class Pipeline {
   private checkpointed(node: Node, { routing, columns }: Exchange, operator: StatefulOperator): Operator {
     const { restored, laneCount } = this.spec;
     const index = this.nodes.indexOf(node);
+    this.stateful.push(operator);
     const before = restored?.get(index);
     for (const [shard, batches] of before?.shards ?? []) {
       if (shard % laneCount === this.wiring.lane) for (const batch of batches) operator.push(unpack(batch));
@@ -89,9 +95,9 @@ export class Pipeline {
     const router = new Router(routing, columns);
     return {
       push: (batch) => operator.push(batch),
-      advance: (watermark, isCheckpoint) => {
-        operator.advance(watermark, isCheckpoint);
-        if (!isCheckpoint) return;
+      advance: (watermark, pulse) => {
+        operator.advance(watermark, pulse);
+        if (pulse !== "checkpoint") return;
         const state: SavedState = { progress: -Infinity, shards: new Map() };
         operator.snapshot({
           saveProgress: (progress) => (state.progress = progress),
@@ -110,5 +116,5 @@ export class Pipeline {
 
 const finished = (next: Operator): Operator => ({
   push: () => {},
-  advance: (_, isCheckpoint) => next.advance(Infinity, isCheckpoint),
+  advance: (_, pulse) => next.advance(Infinity, pulse),
 });

@@ -147,6 +147,15 @@ export interface Query {
   readonly offset: number;
   /** `EMIT … WITH DELAY` is here as the setting `delay`. */
   readonly settings: readonly Setting[];
+  readonly emit?: Emit | undefined;
+  readonly span: Span;
+}
+
+/** When a live aggregate gives results, other than as its windows close. */
+export interface Emit {
+  readonly periodMs?: number;
+  readonly onUpdate?: boolean;
+  readonly timeoutMs?: number;
   readonly span: Span;
 }
 
@@ -156,6 +165,12 @@ export interface ColumnDefinition {
   readonly fallback?: Expr | undefined;
   /** An ALIAS column is always computed, and left out of `*`. */
   readonly isAlias: boolean;
+  readonly span: Span;
+}
+
+export interface Ttl {
+  readonly interval: Interval;
+  readonly column: Reference | undefined;
 }
 
 export interface CreateStream {
@@ -164,11 +179,54 @@ export interface CreateStream {
   readonly columns: readonly ColumnDefinition[];
   /** ASA's CREATE TABLE gives some fields a type, and lets the others through. */
   readonly isPartial: boolean;
+  readonly ifNotExists: boolean;
+  readonly ttl?: Ttl | undefined;
   readonly eventTime?: Expr | undefined;
+  readonly sharding?: Expr | undefined;
   readonly settings: readonly Setting[];
+  /** Of each `name = value`, the two that are expressions included. */
+  readonly settingSpans: readonly Span[];
 }
 
-export type Statement = Query | CreateStream;
+export interface CreateView {
+  readonly kind: "createView";
+  readonly name: Name;
+  readonly isMaterialized: boolean;
+  readonly orReplace: boolean;
+  readonly ifNotExists: boolean;
+  readonly target: Name | undefined;
+  readonly query: Query;
+}
+
+export interface Insert {
+  readonly kind: "insert";
+  readonly name: Name;
+  /** References, or a star. */
+  readonly columns: readonly Expr[] | undefined;
+  readonly key: string | undefined;
+  readonly source: Query | Expr[][];
+}
+
+export type Statement =
+  | Query
+  | CreateStream
+  | CreateView
+  | Insert
+  | { readonly kind: "drop"; readonly what: "stream" | "view"; readonly name: Name; readonly ifExists: boolean }
+  | { readonly kind: "delete"; readonly name: Name; readonly where: Expr | undefined }
+  | {
+      readonly kind: "addColumn";
+      readonly name: Name;
+      readonly ifNotExists: boolean;
+      readonly column: ColumnDefinition;
+    }
+  | { readonly kind: "setTtl"; readonly name: Name; readonly ttl: Ttl | undefined }
+  | { readonly kind: "setSetting"; readonly name: Name; readonly setting: Setting }
+  | { readonly kind: "pause"; readonly name: Name; readonly isPaused: boolean }
+  | { readonly kind: "show"; readonly what: "streams" | "views" | "tokens" }
+  | { readonly kind: "explain"; readonly query: Query }
+  | { readonly kind: "token"; readonly name: Name; readonly access: "read" | "ingest" | undefined }
+  | { readonly kind: "describe"; readonly name: Name; readonly asSql: boolean };
 
 export interface Script {
   readonly text: string;
@@ -216,3 +274,13 @@ function innerParts(part: Part): readonly Part[] {
       return [];
   }
 }
+
+export const queryOf = (body: Query["body"]): Query => ({
+  kind: "query",
+  steps: [],
+  body,
+  orderBy: [],
+  offset: 0,
+  settings: [],
+  span: body.span,
+});

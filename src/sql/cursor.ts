@@ -4,6 +4,9 @@ import { closest } from "../data/suggest.ts";
 import type { Dialect, Name } from "./ast.ts";
 import type { Token } from "./lexer.ts";
 
+/** By position or by name. */
+export type Parameters = readonly unknown[] | Readonly<Record<string, unknown>>;
+
 const CLAUSES = "select from where group having order limit union settings partition timestamp into with create".split(
   " ",
 );
@@ -24,11 +27,15 @@ const NOT_AN_ALIAS = new Set(
 /** The parser's place in the tokens. A phrase is keywords or symbols, separated by spaces. */
 export class Cursor {
   readonly dialect: Dialect;
+  readonly parameters: Parameters;
+  /** How many `?` have been read. */
+  parameterCount = 0;
   private readonly tokens: readonly Token[];
   private index = 0;
   private depth = 0;
 
-  constructor(tokens: readonly Token[], dialect: Dialect) {
+  constructor(tokens: readonly Token[], dialect: Dialect, parameters: Parameters = []) {
+    this.parameters = parameters;
     this.tokens = tokens;
     this.dialect = dialect;
   }

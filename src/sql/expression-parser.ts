@@ -4,6 +4,7 @@ import { DATE, TIME } from "../data/types.ts";
 import type { Call, Expr, Literal, Ordering, Star } from "./ast.ts";
 import { Cursor } from "./cursor.ts";
 import { tokenize } from "./lexer.ts";
+import { parseParameter } from "./parameters.ts";
 import { parseType } from "./type-parser.ts";
 import { parseInterval, shortInterval, unitNamed } from "./units.ts";
 
@@ -123,7 +124,7 @@ function parseArithmetic(cursor: Cursor, level = 0): Expr {
   });
 }
 
-function parseSigned(cursor: Cursor): Expr {
+export function parseSigned(cursor: Cursor): Expr {
   const first = cursor.peek();
   const sign = acceptOperator(cursor, { "-": "negate", "~": "bit_not", "+": "" });
   if (sign === undefined) return parsePostfix(cursor, parsePrimary(cursor));
@@ -204,7 +205,7 @@ function parsePrimary(cursor: Cursor): Expr {
     cursor.accept("( )");
     return call(cursor, first, "System.Timestamp", []);
   }
-  const literal = first.kind === "word" ? parseTimeLiteral(cursor) : undefined;
+  const literal = first.kind === "word" ? parseTimeLiteral(cursor) : parseParameter(cursor);
   if (literal !== undefined) return literal;
   const { text } = cursor.name("an expression");
   return cursor.at("(") ? parseCall(cursor, first, text) : { kind: "reference", name: text, span: first };

@@ -12,7 +12,7 @@ export interface Token extends Span {
 const SPACE = /\s+|--[^\n]*|\/\*[\s\S]*?\*\//y;
 const NUMBER = /(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?(?![\p{L}\p{N}_.])/iuy;
 const WORD = /(?:\d+\.(?=\d))?[\p{L}\p{N}_][\p{L}\p{N}\p{M}_$]*/uy;
-const SYMBOL = /<=|>=|<>|!=|==|!<|!>|\|\||::|->|[-+*/%=<>(),;.?:[\]{}&|^~]/y;
+const SYMBOL = /<=|>=|<>|!=|==|!<|!>|\|\||::|->|[-+*/%=<>(),;.?:[\]{}&|^~$]/y;
 const ESCAPES = new Map(["n\n", "t\t", "r\r", "0\0", "\\\\", "''", '""'].map(([letter, meaning]) => [letter, meaning]));
 
 /** `base` is where the text lies in the script, for SQL that is written inside a string. */

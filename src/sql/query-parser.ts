@@ -1,8 +1,22 @@
+import { intervalMs } from "../data/calendar.ts";
 import { fail } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
-import type { Expr, Partitioning, Query, Select, SelectItem, Setting, Source, Step, Table, Union } from "./ast.ts";
+import {
+  type Emit,
+  type Expr,
+  type Partitioning,
+  type Query,
+  queryOf,
+  type Select,
+  type SelectItem,
+  type Setting,
+  type Source,
+  type Step,
+  type Table,
+  type Union,
+} from "./ast.ts";
 import type { Cursor } from "./cursor.ts";
-import { parseExpression, parseOrderings } from "./expression-parser.ts";
+import { parseExpression, parseOrderings, parseSigned } from "./expression-parser.ts";
 import { intervalText } from "./units.ts";
 
 const JOIN_WORDS = ["join", "inner", "left", "right", "full", "cross", "outer", "asof", "latest"];
@@ -22,11 +36,12 @@ export function parseQuery(cursor: Cursor): Query {
     if (!cursor.accept("row only")) cursor.expect("rows only");
   }
   if (cursor.at("by")) cursor.unsupported("LIMIT … BY");
-  const settings = cursor.accept("emit") ? parseEmit(cursor) : [];
+  const settings: Setting[] = [];
+  const emit = cursor.accept("emit") ? parseEmit(cursor, settings) : undefined;
   if (cursor.accept("settings")) settings.push(...cursor.list(() => parseSetting(cursor)));
   if (cursor.at("union"))
     fail("syntax", "UNION cannot follow this clause", cursor.peek(), "put the query before it in parentheses");
-  return { kind: "query", steps, body, orderBy, limit, offset, settings, span: cursor.spanFrom(first) };
+  return { kind: "query", steps, body, orderBy, limit, offset, settings, emit, span: cursor.spanFrom(first) };
 }
 
 function parseStep(cursor: Cursor): Step {
@@ -45,17 +60,7 @@ function parseUnion(cursor: Cursor): Select | Union | Query {
     if (distinct) {
       cursor.deepen();
       const span = cursor.spanFrom(first);
-      sides = [
-        {
-          kind: "query",
-          steps: [],
-          body: { kind: "union", sides, distinct, span },
-          orderBy: [],
-          offset: 0,
-          settings: [],
-          span,
-        },
-      ];
+      sides = [queryOf({ kind: "union", sides, distinct, span })];
     }
   }
   if (cursor.at("except") || cursor.at("intersect")) cursor.unsupported(cursor.peek().text.toUpperCase());
@@ -177,20 +182,35 @@ function parsePartitioning(cursor: Cursor): Partitioning {
   return { keys, count, span };
 }
 
-function parseEmit(cursor: Cursor): Setting[] {
-  cursor.accept("stream");
-  if (!cursor.accept("after window close")) cursor.accept("after watermark");
-  const first = cursor.peek();
-  const settings: Setting[] = [];
-  if (cursor.accept("with delay") || cursor.accept("delay")) {
-    const delay = parseExpression(cursor);
-    if (delay.kind !== "interval") fail("syntax", "a delay is an interval", delay.span, "write WITH DELAY 5s");
-    settings.push({ name: { text: "delay", span: first }, value: intervalText(delay.interval), valueSpan: delay.span });
+/** A delay is added to the settings. */
+function parseEmit(cursor: Cursor, settings: Setting[]): Emit {
+  const first = cursor.peek(-1);
+  let emit: Omit<Emit, "span"> = {};
+  const duration = (least: number): { ms: number; expr: Expr & { kind: "interval" } } => {
+    const expr = parseSigned(cursor);
+    const ms = expr.kind === "interval" ? intervalMs(expr.interval) : NaN;
+    return expr.kind === "interval" && ms >= least
+      ? { ms, expr }
+      : fail("syntax", "this takes a length of time", expr.span, "such as 500ms or 5s");
+  };
+  for (;;) {
+    if (cursor.accept("periodic") || cursor.accept("with batch")) emit = { ...emit, periodMs: duration(1).ms };
+    else if (cursor.accept("on update")) emit = { ...emit, onUpdate: true };
+    else if (cursor.accept("timeout") || cursor.accept("with timeout")) emit = { ...emit, timeoutMs: duration(1).ms };
+    else if (cursor.accept("with delay") || cursor.accept("delay")) {
+      const { expr } = duration(0);
+      settings.push({
+        name: { text: "delay", span: expr.span },
+        value: intervalText(expr.interval),
+        valueSpan: expr.span,
+      });
+    } else if (!["stream", "after window close", "after watermark", "and"].some((phrase) => cursor.accept(phrase)))
+      break;
   }
-  if (["periodic", "on", "timeout", "and", "changelog", "per", "last", "after"].some((word) => cursor.at(word))) {
-    cursor.unsupported("this form of EMIT", "windows emit when they close, and other aggregates when the input ends");
+  if (["changelog", "per", "last", "after", "repeat"].some((word) => cursor.at(word))) {
+    cursor.unsupported("this form of EMIT", "there are PERIODIC, ON UPDATE, WITH DELAY and TIMEOUT");
   }
-  return settings;
+  return { ...emit, span: cursor.spanFrom(first) };
 }
 
 export function parseSetting(cursor: Cursor): Setting {

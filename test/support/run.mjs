@@ -6,8 +6,8 @@ import { Writable } from "node:stream";
 import { afterAll } from "vitest";
 import { requestOf } from "../../src/cli/arguments.ts";
 import { StreamSink } from "../../src/connectors/files/file-sinks.ts";
-import { planOnFiles } from "../../src/database/file-plan.ts";
-import { FileRun } from "../../src/database/file-run.ts";
+import { planOnFiles } from "../../src/database/files/file-plan.ts";
+import { FileRun } from "../../src/database/files/file-run.ts";
 import { Threads } from "../../src/runtime/threads.ts";
 
 const root = mkdtempSync(join(tmpdir(), "tidemark-test-"));

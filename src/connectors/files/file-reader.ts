@@ -41,6 +41,7 @@ export interface PartSpec {
 }
 
 export interface FileConnectorSpec {
+  readonly kind: "files";
   readonly parts: readonly PartSpec[];
   readonly outputFormats: readonly FileFormat[];
   readonly escapesFormulas: boolean;
@@ -54,6 +55,7 @@ export function createEncoder(format: FileFormat, columns: readonly OutputColumn
 export function fileConnectors(plan: Plan, spec: FileConnectorSpec): LaneConnectors {
   return {
     reader: new FileReader(plan, spec.parts),
+    now: Date.now,
     encoderFor: (output) =>
       createEncoder(spec.outputFormats[output], plan.outputs[output].columns, spec.escapesFormulas),
   };

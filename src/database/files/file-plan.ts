@@ -1,14 +1,14 @@
 import { statSync } from "node:fs";
-import { FileInput } from "../connectors/files/file-input.ts";
-import { type FileFormat, formatOfPath, STANDARD_STREAM } from "../connectors/files/paths.ts";
-import { fail } from "../data/errors.ts";
-import { matchName, suggestion } from "../data/suggest.ts";
-import { type Catalog, SurveyNeeded } from "../plan/catalog.ts";
-import type { Plan } from "../plan/nodes.ts";
-import { declarationsOf, outputNameOf, planScript, queriesOf } from "../plan/planner.ts";
-import { type Settings, scriptSettings, settingsOf } from "../plan/settings.ts";
-import { partsOf, type Script } from "../sql/ast.ts";
-import { parseScript } from "../sql/script-parser.ts";
+import { FileInput } from "../../connectors/files/file-input.ts";
+import { type FileFormat, formatOfPath, STANDARD_STREAM } from "../../connectors/files/paths.ts";
+import { fail } from "../../data/errors.ts";
+import { matchName, suggestion } from "../../data/suggest.ts";
+import { type Catalog, SurveyNeeded } from "../../plan/catalog.ts";
+import type { Plan } from "../../plan/nodes.ts";
+import { declarationsOf, outputNameOf, planScript, queriesOf } from "../../plan/planner.ts";
+import { type Settings, scriptSettings, settingsOf } from "../../plan/settings.ts";
+import { partsOf, type Script } from "../../sql/ast.ts";
+import { parseScript } from "../../sql/script-parser.ts";
 import type { FileRequest } from "./file-request.ts";
 
 export interface Destination {

@@ -5,17 +5,17 @@ import {
   type FileConnectorSpec,
   fileConnectors,
   type PartSpec,
-} from "../connectors/files/file-reader.ts";
-import { type FileSink, FolderSink, fileSink, PART_NAME, type SinkOptions } from "../connectors/files/file-sinks.ts";
-import { BufferPool, fileSource } from "../connectors/files/file-sources.ts";
-import { fail } from "../data/errors.ts";
-import { LIMITS } from "../data/limits.ts";
-import type { Layout } from "../formats/layout.ts";
-import { nodesUnder, type Output, type OutputColumn } from "../plan/nodes.ts";
-import type { Incident, Source } from "../runtime/interfaces.ts";
-import { type Checkpoint, Job, type Totals } from "../runtime/job.ts";
-import { clocksOf } from "../runtime/shared-state.ts";
-import type { Threads } from "../runtime/threads.ts";
+} from "../../connectors/files/file-reader.ts";
+import { type FileSink, FolderSink, fileSink, PART_NAME, type SinkOptions } from "../../connectors/files/file-sinks.ts";
+import { BufferPool, fileSource } from "../../connectors/files/file-sources.ts";
+import { fail } from "../../data/errors.ts";
+import { LIMITS } from "../../data/limits.ts";
+import type { Layout } from "../../formats/layout.ts";
+import { nodesUnder, type Output, type OutputColumn } from "../../plan/nodes.ts";
+import type { Incident, Source } from "../../runtime/interfaces.ts";
+import { type Checkpoint, Job, type Totals } from "../../runtime/job.ts";
+import { clocksOf } from "../../runtime/shared-state.ts";
+import type { Threads } from "../../runtime/threads.ts";
 import { type Destination, destinationAt, type FilePlan } from "./file-plan.ts";
 import { IncidentLog, type LocatedIncident } from "./incident-log.ts";
 
@@ -82,6 +82,7 @@ export class FileRun {
       if (partitioned.some((node) => node.kind === "scan" && node.source === i)) await input.surveyTimelines();
     const { parts, sources } = this.parts();
     const spec: FileConnectorSpec = {
+      kind: "files",
       parts,
       outputFormats: plan.outputs.map(({ name }) => destination(name).format),
       escapesFormulas: this.escapesFormulas,

@@ -1,10 +1,10 @@
-import { Column } from "../data/column.ts";
-import { Heap } from "../data/heap.ts";
-import { ANY } from "../data/types.ts";
-import { instant, type Value } from "../data/value.ts";
-import type { Encoder } from "../formats/encoder.ts";
-import type { OutputColumn } from "../plan/nodes.ts";
-import type { Incident, Sink } from "../runtime/interfaces.ts";
+import { Column } from "../../data/column.ts";
+import { Heap } from "../../data/heap.ts";
+import { ANY } from "../../data/types.ts";
+import { instant, type Value } from "../../data/value.ts";
+import type { Encoder } from "../../formats/encoder.ts";
+import type { OutputColumn } from "../../plan/nodes.ts";
+import type { Incident, Sink } from "../../runtime/interfaces.ts";
 
 export interface LocatedIncident extends Incident {
   readonly input: string | undefined;

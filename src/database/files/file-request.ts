@@ -1,6 +1,6 @@
-import type { Origin } from "../connectors/files/origin.ts";
-import type { FileFormat } from "../connectors/files/paths.ts";
-import type { Settings } from "../plan/settings.ts";
+import type { Origin } from "../../connectors/files/origin.ts";
+import type { FileFormat } from "../../connectors/files/paths.ts";
+import type { Settings } from "../../plan/settings.ts";
 
 export interface InputRequest {
   readonly name: string;

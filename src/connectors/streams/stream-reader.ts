@@ -1,0 +1,107 @@
+/** A lane's side of reading stored streams: frames to batches, with nothing to parse. */
+
+import { allRows, type Batch } from "../../data/batch.ts";
+import type { Interval } from "../../data/calendar.ts";
+import { cellValue } from "../../data/cells.ts";
+import { jsonText } from "../../data/convert.ts";
+import { UTC } from "../../data/zone.ts";
+import type { ColumnSource, Plan } from "../../plan/nodes.ts";
+import type { LaneConnectors, Piece, ReadResult, SourceReader } from "../../runtime/interfaces.ts";
+import type { Disk } from "../../storage/disk.ts";
+import { APPEND_COLUMN, ARRIVAL_COLUMN, FrameRows } from "../../storage/frame-rows.ts";
+import { FrameReader, POSITION_COLUMN, TIME_COLUMN } from "../../storage/frames.ts";
+
+export interface StreamPayload {
+  readonly segment: string;
+  readonly salt: number;
+  readonly offset: number;
+  readonly nextOffset: number;
+  /** The positions wanted, end excluded. */
+  readonly from: number;
+  readonly to: number;
+  readonly isHistory: boolean;
+  /** Set if some rows may be too old: those before `minTime`, and those that had outlived the TTL when they arrived. */
+  readonly age: { readonly minTime: number; readonly ttl: Interval | undefined } | undefined;
+}
+
+export interface StreamConnectorSpec {
+  readonly kind: "streams";
+  readonly folder: string;
+  /** Set under a manual clock. */
+  readonly fixedNow: number | undefined;
+}
+
+export const expiryAt = (now: number, ttl: Interval | undefined): number =>
+  ttl ? UTC.add(now, -ttl.count, ttl.unit) : -Infinity;
+
+export function streamConnectors(plan: Plan, disk: Disk, now: () => number): LaneConnectors {
+  return { reader: new StreamReader(plan, disk), encoderFor: () => undefined, now };
+}
+
+function columnId(source: ColumnSource): number {
+  if (source.kind === "stored") return source.id;
+  return source.kind === "arrival" ? ARRIVAL_COLUMN : source.kind === "append" ? APPEND_COLUMN : POSITION_COLUMN;
+}
+
+class StreamReader implements SourceReader {
+  private readonly plan: Plan;
+  private readonly disk: Disk;
+  private readonly inputs: readonly { readonly ids: readonly number[]; readonly rows: FrameRows }[];
+
+  constructor(plan: Plan, disk: Disk) {
+    this.plan = plan;
+    this.disk = disk;
+    this.inputs = plan.inputs.map(({ columns }) => {
+      const ids = columns.map(({ source }) => columnId(source));
+      return { ids, rows: new FrameRows(ids) };
+    });
+  }
+
+  read(piece: Piece): ReadResult {
+    const { segment, salt, offset, nextOffset, from, to, isHistory, age } = piece.payload as StreamPayload;
+    const { ids, rows } = this.inputs[piece.part];
+    const reader = new FrameReader(this.disk, segment, salt, nextOffset);
+    rows.clear(age ? [TIME_COLUMN, ARRIVAL_COLUMN] : []);
+    for (let at = offset; at < nextOffset; ) {
+      const frame = reader.frameAt(at);
+      if (frame.end > from && frame.first < to) rows.add(reader, frame);
+      at = frame.nextOffset;
+    }
+    const positions = rows.column(POSITION_COLUMN).numbers;
+    if (positions[0] < from || positions[rows.length - 1] >= to)
+      rows.retain((row) => positions[row] >= from && positions[row] < to);
+    if (age !== undefined) {
+      const [times, arrivals] = [TIME_COLUMN, ARRIVAL_COLUMN].map((id) => rows.column(id).numbers);
+      rows.retain((row) => times[row] >= age.minTime && times[row] >= expiryAt(arrivals[row], age.ttl));
+    }
+    if (isHistory && ids.includes(APPEND_COLUMN)) negate(rows.column(APPEND_COLUMN).numbers, rows.length);
+    const batch: Batch = {
+      length: rows.length,
+      columns: ids.map((id) => rows.column(id)),
+      piece: piece.number,
+      origins: allRows(rows.length),
+      deltas: undefined,
+    };
+    return {
+      batch,
+      faults: [],
+      placeOf: (row) => ({ line: positions[row], position: positions[row], text: this.textOf(piece.part, batch, row) }),
+    };
+  }
+
+  /** The columns that the query reads. */
+  private textOf(input: number, batch: Batch, row: number): string {
+    const { columns } = this.plan.inputs[input];
+    return jsonText(
+      new Map(
+        columns.flatMap(({ ref, source }, i) =>
+          source.kind === "stored" ? [[ref.label, cellValue(batch.columns[i], row)] as const] : [],
+        ),
+      ),
+    );
+  }
+}
+
+function negate(numbers: Float64Array, length: number): void {
+  for (let row = 0; row < length; row++) numbers[row] = -numbers[row];
+}

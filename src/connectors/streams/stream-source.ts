@@ -1,0 +1,148 @@
+/**
+ * The coordinator's side of reading one stream. History and live rows are one log read at one position,
+ * so the hand-over between them can have no gap and no duplicate.
+ */
+
+import type { Interval } from "../../data/calendar.ts";
+import { fail } from "../../data/errors.ts";
+import type { Offer, Source } from "../../runtime/interfaces.ts";
+import type { Log, TimeRange } from "../../storage/log.ts";
+import type { Extent, Segment } from "../../storage/segment.ts";
+import { expiryAt, type StreamPayload } from "./stream-reader.ts";
+
+/** What a read covers. It is settled when the query starts, and kept in a view's checkpoints. */
+export interface ReadRange {
+  readonly position: number;
+  /** Rows before this position were there already. */
+  readonly historyEnd: number;
+  /** Infinity for a live read. */
+  readonly end: number;
+  /** Frames of the history that have no time in this range are passed over. */
+  readonly times: TimeRange;
+  /** The least time of a row of the history, and of a later one. */
+  readonly historyMinTime: number;
+  readonly minTime: number;
+}
+
+export interface Readable {
+  readonly name: string;
+  readonly log: Log;
+  readonly ttl: Interval | undefined;
+  /** Rows before this position have been removed to keep the stream within its size. */
+  readonly trimmedBefore: number;
+}
+
+const PIECE_ROWS = 16_384;
+const ALL_TIME: TimeRange = { min: -Infinity, max: Infinity };
+
+export class StreamSource implements Source {
+  readonly input: number;
+  readonly timelineIds = [];
+  readonly stream: Readable;
+  position: number;
+  private readonly range: ReadRange;
+  private limit = 0;
+  private rowsLeft = 0;
+  private stopsAtAppends = false;
+
+  constructor(input: number, stream: Readable, range: ReadRange) {
+    this.input = input;
+    this.stream = stream;
+    this.range = range;
+    this.position = range.position;
+  }
+
+  get holdsTime(): boolean {
+    return this.position < this.range.historyEnd && this.range.end === Infinity;
+  }
+
+  /** How many positions are durable and not yet read. */
+  get backlog(): number {
+    return Math.max(0, Math.min(this.stream.log.end, this.range.end) - this.position);
+  }
+
+  /** How many rows of the backlog are in frames that it will read, counted as far as `enough`. */
+  wantedRows(enough: number): number {
+    let [rows, from] = [0, this.position];
+    while (this.backlog >= enough && rows < enough) {
+      const found = this.stream.log.extentFrom(from, this.position + this.backlog, enough, this.range.times);
+      if (found === undefined) break;
+      [rows, from] = [rows + found.extent.rows, found.extent.end];
+    }
+    return rows;
+  }
+
+  get rest(): ReadRange {
+    return { ...this.range, position: this.position };
+  }
+
+  /** Lets it go on for about this many rows, and never past `limit`. With `stopsAtAppends`, for one live append at most. */
+  allow(rows: number, limit: number, stopsAtAppends: boolean): void {
+    const { position, range } = this;
+    this.rowsLeft = rows;
+    this.limit = Math.min(
+      limit,
+      this.stream.log.end,
+      range.end,
+      position < range.historyEnd ? range.historyEnd : Infinity,
+    );
+    this.stopsAtAppends = stopsAtAppends && position >= range.historyEnd;
+  }
+
+  open(): void {}
+
+  next(): Offer | undefined {
+    const { stream, range, position: from } = this;
+    if (from >= range.end) return this.offer(undefined, from);
+    if (this.rowsLeft <= 0 || from >= this.limit) return undefined;
+    const isHistory = from < range.historyEnd;
+    if (from < stream.trimmedBefore) {
+      fail(
+        "fell_behind",
+        `rows of ${stream.name} that this query had not read were removed to keep the stream within its size`,
+        undefined,
+        "read faster, or raise retention_bytes",
+      );
+    }
+    const found = stream.log.extentFrom(
+      from,
+      this.limit,
+      this.stopsAtAppends ? 0 : PIECE_ROWS,
+      isHistory ? range.times : ALL_TIME,
+    );
+    this.position = Math.min(this.limit, found?.extent.end ?? Infinity);
+    if (found === undefined) return this.position >= range.end ? this.offer(undefined, from) : undefined;
+    if (this.stopsAtAppends) this.position = Math.min(this.position, endOfAppend(found.segment, found.extent, from));
+    this.rowsLeft = this.stopsAtAppends ? 0 : this.rowsLeft - found.extent.rows;
+    return this.offer(found, from);
+  }
+
+  private offer(found: { segment: Segment; extent: Extent } | undefined, from: number): Offer {
+    const { stream, range } = this;
+    const { ttl, log } = stream;
+    const isHistory = from < range.historyEnd;
+    const { offset = 0, nextOffset = 0, minTime: least = Infinity } = found?.extent ?? {};
+    const minTime = isHistory ? range.historyMinTime : range.minTime;
+    const age = least < Math.max(minTime, expiryAt(log.lastArrival, ttl)) ? { minTime, ttl } : undefined;
+    const payload: StreamPayload = {
+      segment: found?.segment.name ?? "",
+      salt: log.identity.salt,
+      offset,
+      nextOffset,
+      from,
+      to: this.position,
+      isHistory,
+      age,
+    };
+    // Sizes are given in rows' worth of a usual piece, so that a round has as many pieces as it would of a file.
+    const bytes = ((found?.extent.rows ?? 0) / PIECE_ROWS) * 2 ** 20;
+    return { payload, bytes, isLast: this.position >= range.end, release: found?.segment.hold() };
+  }
+}
+
+function endOfAppend(segment: Segment, extent: Extent, position: number): number {
+  const reader = segment.reader();
+  let frame = reader.frameAt(extent.offset);
+  while (frame.end <= position) frame = reader.frameAt(frame.nextOffset);
+  return (frame.appends.find(([end]) => end > position) as readonly [number, number])[0];
+}

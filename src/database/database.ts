@@ -1,0 +1,81 @@
+import { fail } from "../data/errors.ts";
+import type { HostValue } from "../data/host-values.ts";
+import type { Parameters } from "../sql/cursor.ts";
+import { type Pages, Query } from "./query.ts";
+import type { InsertResult } from "./stream.ts";
+
+export interface ExecOptions {
+  /** For `?`, `$1`, `$name`, `:name` and `{name}`. */
+  readonly params?: Parameters | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+export interface QueryOptions extends ExecOptions {
+  readonly rowMode?: "object" | "array" | undefined;
+  /** From `Query.cursor`. */
+  readonly cursor?: string | undefined;
+}
+
+export interface InsertOptions {
+  /** An insert with a key that the stream has seen lately adds nothing. */
+  readonly idempotencyKey?: string | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** What differs between a database in this process and one on a server. */
+export interface Backend {
+  start(sql: string, options: QueryOptions): Promise<Pages>;
+  insert(stream: string, rows: readonly object[], options: InsertOptions): Promise<InsertResult>;
+  idle(): Promise<void>;
+  advance(ms: number): Promise<void>;
+  close(): Promise<void>;
+}
+
+export class Database {
+  readonly #backend: Backend;
+
+  constructor(backend: Backend) {
+    this.#backend = backend;
+  }
+
+  /** Runs statements to their end. */
+  async exec(sql: string, options: ExecOptions = {}): Promise<void> {
+    const query = await this.query(sql, { ...options, rowMode: "array" });
+    if (query.isLive) {
+      await query.close();
+      fail("never_ends", "this query never ends", undefined, "read it with query(), or select from table(stream)");
+    }
+    for await (const _ of query);
+  }
+
+  /** Runs statements, and gives the rows of the last. It resolves once subscribed, so every later insert is seen. */
+  query<Row = HostValue[]>(sql: string, options: QueryOptions & { readonly rowMode: "array" }): Promise<Query<Row>>;
+  query<Row = Record<string, HostValue>>(sql: string, options?: QueryOptions): Promise<Query<Row>>;
+  async query<Row>(sql: string, options: QueryOptions = {}): Promise<Query<Row>> {
+    options.signal?.throwIfAborted();
+    return new Query(await this.#backend.start(sql, options), options.rowMode === "array", options.signal);
+  }
+
+  /** Resolves when the rows are durable. They are one append: all are stored, or none. */
+  async insert(stream: string, rows: readonly object[], options: InsertOptions = {}): Promise<InsertResult> {
+    options.signal?.throwIfAborted();
+    if (!Array.isArray(rows)) fail("bad_row", "insert takes an array of rows");
+    return this.#backend.insert(stream, rows, options);
+  }
+
+  /** Resolves when all accepted input is processed, and its results are with their readers. */
+  idle(): Promise<void> {
+    return this.#backend.idle();
+  }
+
+  /** Moves a manual clock, and fires the timers on the way. */
+  async advance(ms: number): Promise<void> {
+    if (!(Number.isInteger(ms) && ms >= 0))
+      fail("usage", "advance takes a whole number of milliseconds, and time does not go back");
+    return this.#backend.advance(ms);
+  }
+
+  close(): Promise<void> {
+    return this.#backend.close();
+  }
+}

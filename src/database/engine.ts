@@ -1,0 +1,140 @@
+import { fail } from "../data/errors.ts";
+import { LIMITS } from "../data/limits.ts";
+import { explainPlan } from "../plan/explain.ts";
+import type { Script } from "../sql/ast.ts";
+import type { Results } from "./results.ts";
+import { applyRetention } from "./retention.ts";
+import { Schema } from "./schema.ts";
+import type { Stream } from "./stream.ts";
+import type { Surroundings } from "./stream-job.ts";
+import { Subscription } from "./subscription.ts";
+import type { Task } from "./task.ts";
+import { Views } from "./views.ts";
+
+const RETENTION_EVERY_MS = 10_000;
+
+/** One open database: its streams, its views and the queries that run on them. */
+export class Engine {
+  readonly surroundings: Surroundings;
+  readonly schema: Schema;
+  readonly views: Views;
+  readonly subscriptions = new Set<Subscription>();
+  /** Hears of failures in the background, which nobody is waiting for. */
+  onTrouble = (_: Error): void => {};
+  private turn: Promise<unknown> = Promise.resolve();
+  private cancelRetention = (): void => {};
+  private closing: Promise<void> | undefined;
+
+  private constructor(surroundings: Surroundings, schema: Schema) {
+    this.surroundings = surroundings;
+    this.schema = schema;
+    this.views = new Views(schema, surroundings, (stream, why) => this.retire(stream, why));
+    this.scheduleRetention();
+  }
+
+  static async open(surroundings: Surroundings): Promise<Engine> {
+    return new Engine(surroundings, await Schema.open(surroundings));
+  }
+
+  checkOpen(): void {
+    if (this.closing !== undefined) fail("closed", "the database is closed");
+  }
+
+  /** Changes to the catalog, and removals of rows, run one at a time. */
+  inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.turn.then(work);
+    this.turn = result.catch(() => {});
+    return result;
+  }
+
+  /** A stream to put rows into, if the disk is keeping up. */
+  writable(name: Parameters<Schema["plainStream"]>[0]): Stream {
+    this.checkOpen();
+    const stream = this.schema.plainStream(name);
+    if (stream.log.pendingBytes > LIMITS.pendingBytes)
+      fail(
+        "overloaded",
+        `the disk is behind with ${stream.name}`,
+        undefined,
+        "wait for earlier inserts, and try again",
+      );
+    return stream;
+  }
+
+  /** `script` is one query. It sees every row that is durable from now on. */
+  subscribe(script: Script, cursor?: string): Results {
+    this.checkOpen();
+    if (this.subscriptions.size >= LIMITS.runningQueries)
+      fail("overloaded", `${LIMITS.runningQueries} queries are running`, undefined, "close some, and try again");
+    const subscription: Subscription = new Subscription(this.schema.plan(script), this.surroundings, cursor, () =>
+      this.subscriptions.delete(subscription),
+    );
+    this.subscriptions.add(subscription);
+    return subscription.results;
+  }
+
+  explain(script: Script): string {
+    const { plan } = this.schema.plan(script);
+    const input = (name: string) =>
+      plan.inputs.find((each) => each.name === name)?.read?.isTable ? "what is stored" : "live";
+    return explainPlan(plan, { threads: this.surroundings.threads, input, output: () => "the reader" });
+  }
+
+  async retire(stream: Stream, why: string): Promise<void> {
+    for (const subscription of this.subscriptions)
+      if (subscription.streams.includes(stream)) subscription.cancel("gone", `${stream.name} ${why}`);
+    await this.schema.removeStream(stream);
+  }
+
+  private scheduleRetention(): void {
+    const { clock } = this.surroundings;
+    this.cancelRetention = clock.at(clock.now() + RETENTION_EVERY_MS, () => {
+      this.inTurn(() => this.applyRetention()).catch((error) => this.onTrouble(error));
+    });
+  }
+
+  private async applyRetention(): Promise<void> {
+    const limited = [...this.schema.streams.values()].filter(
+      ({ record, definition }) =>
+        (record.ttl ?? record.expiredBefore) !== undefined || definition.options.retentionBytes < Infinity,
+    );
+    if (this.closing === undefined) this.scheduleRetention();
+    for (const stream of limited) {
+      const needed = this.views
+        .readersOf(stream)
+        .flatMap(({ setup, savedPositions }) =>
+          setup.planned.streams.flatMap((own, i) => (own === stream ? (savedPositions[i] ?? 0) : [])),
+        );
+      await applyRetention(stream, Math.min(stream.log.end, ...needed));
+    }
+  }
+
+  /** Resolves when every accepted row is processed, and its results are with their readers or wait for one that has stopped. */
+  async idle(): Promise<void> {
+    for (;;) {
+      await this.turn;
+      const tasks: Task[] = [...this.subscriptions, ...this.views.materializers.values()];
+      const pending = [...this.schema.streams.values()]
+        .filter(({ log }) => log.earliestPendingArrival < Infinity)
+        .map(({ log }) => log.flushed());
+      const busy = tasks.some((task) => task.running && !task.isBlocked);
+      // One more turn of the event loop lets readers take what they were given.
+      await Promise.all([...pending, new Promise(setImmediate)]);
+      if (pending.length === 0 && !busy) return;
+    }
+  }
+
+  close(): Promise<void> {
+    this.closing ??= this.inTurn(async () => {
+      this.cancelRetention();
+      for (const { results } of this.subscriptions) results.end();
+      const stopped = await Promise.allSettled(
+        [...this.views.materializers.values()].map((materializer) => materializer.stop()),
+      );
+      const closed = await Promise.allSettled([...this.schema.streams.values()].map(({ log }) => log.close()));
+      // Nothing is lost by these: the next start replays a little more.
+      for (const outcome of [...stopped, ...closed]) if (outcome.status === "rejected") this.onTrouble(outcome.reason);
+    });
+    return this.closing;
+  }
+}

@@ -1,0 +1,104 @@
+import { availableParallelism } from "node:os";
+import { resolve } from "node:path";
+import type { Batch } from "../data/batch.ts";
+import { cellValue } from "../data/cells.ts";
+import { fail } from "../data/errors.ts";
+import { type HostValue, toHost } from "../data/host-values.ts";
+import { LIMITS } from "../data/limits.ts";
+import { createFolder, folderDisk } from "../storage/disk.ts";
+import { lockFolder } from "../storage/folder-lock.ts";
+import { memoryDisk } from "../storage/memory-disk.ts";
+import { ManualClock, systemClock } from "./clock.ts";
+import { Database } from "./database.ts";
+import { Engine } from "./engine.ts";
+import type { ColumnInfo, Pages } from "./query.ts";
+import type { Results } from "./results.ts";
+import { execute } from "./statements.ts";
+import { typeSql } from "./stream-definition.ts";
+
+export interface OpenOptions {
+  /** The data folder, which is made if need be. Without one, everything is in memory. */
+  readonly dir?: string | undefined;
+  /** The most threads that one query uses to read a long history. */
+  readonly threads?: number | undefined;
+  /** A manual clock starts at the real time, and moves only by `advance`. */
+  readonly clock?: "system" | "manual" | undefined;
+}
+
+export async function openEngine({
+  dir,
+  threads = Math.min(16, availableParallelism()),
+  clock,
+}: OpenOptions): Promise<{ engine: Engine; close(): Promise<void> }> {
+  if (!(Number.isInteger(threads) && threads >= 1 && threads <= LIMITS.threads))
+    fail("usage", `threads is a number from 1 to ${LIMITS.threads}`);
+  const folder = dir === undefined ? undefined : resolve(dir);
+  if (folder !== undefined) await createFolder(folder);
+  const unlock = folder === undefined ? undefined : lockFolder(folder);
+  try {
+    const engine = await Engine.open({
+      disk: folder ? folderDisk(folder) : memoryDisk(),
+      clock: clock === "manual" ? new ManualClock() : systemClock(),
+      threads,
+    });
+    let closing: Promise<void> | undefined;
+    return { engine, close: () => (closing ??= engine.close().finally(unlock)) };
+  } catch (error) {
+    unlock?.();
+    throw error;
+  }
+}
+
+export const columnInfoOf = ({ columns }: Results): ColumnInfo[] =>
+  columns.map(({ name, type }) => ({ name, type: typeSql(type) }));
+
+export const hostValuesOf = ({ columns }: Results, batch: Batch, row: number): HostValue[] =>
+  columns.map(({ index }) => toHost(cellValue(batch.columns[index], row)));
+
+function pagesOf(results: Results): Pages {
+  const { cursors } = results;
+  // A reader that waits for live rows keeps the process running, as timers of the database do not.
+  let keepAlive: NodeJS.Timeout | undefined;
+  return {
+    columns: columnInfoOf(results),
+    isLive: results.isLive,
+    stats: results.stats,
+    firstCursor: cursors?.first,
+    async next() {
+      keepAlive = (keepAlive ?? setInterval(() => {}, 2 ** 30)).ref();
+      const batch = await results.next().finally(() => keepAlive?.unref());
+      return (
+        batch && {
+          length: batch.length,
+          valuesOf: (row) => hostValuesOf(results, batch, row),
+          cursorAfter: (row) => cursors?.after(batch, row),
+        }
+      );
+    },
+    close() {
+      results.end();
+      clearInterval(keepAlive);
+    },
+  };
+}
+
+export function databaseOf(engine: Engine, close: () => Promise<void>): Database {
+  const { clock } = engine.surroundings;
+  return new Database({
+    start: async (sql, options) => pagesOf(await execute(engine, sql, options)),
+    insert: (stream, rows, { idempotencyKey }) =>
+      engine.writable({ text: stream }).write((incoming) => incoming.addObjects(rows), { key: idempotencyKey }),
+    idle: () => engine.idle(),
+    advance: (ms) =>
+      clock instanceof ManualClock
+        ? clock.advance(ms, () => engine.idle())
+        : fail("usage", "only a manual clock can be advanced", undefined, 'open with clock: "manual"'),
+    close,
+  });
+}
+
+/** Opens a database in this process. */
+export async function open(options: OpenOptions = {}): Promise<Database> {
+  const { engine, close } = await openEngine(options);
+  return databaseOf(engine, close);
+}

@@ -1,0 +1,109 @@
+import type { HostValue } from "../data/host-values.ts";
+import type { QueryStats } from "./results.ts";
+
+export interface ColumnInfo {
+  readonly name: string;
+  /** As CREATE STREAM spells it. */
+  readonly type: string;
+}
+
+/** Some rows, made when they are asked for. */
+export interface Page {
+  readonly length: number;
+  valuesOf(row: number): HostValue[];
+  cursorAfter(row: number): string | undefined;
+}
+
+/** Where a query's rows come from: this process, or a server. */
+export interface Pages {
+  readonly columns: readonly ColumnInfo[];
+  readonly isLive: boolean;
+  readonly stats: QueryStats;
+  readonly firstCursor: string | undefined;
+  next(): Promise<Page | undefined>;
+  close(): void;
+}
+
+/** The rows of a query, for `for await`. Leaving the loop early closes it. */
+export class Query<Row> implements AsyncIterableIterator<Row> {
+  readonly columns: readonly ColumnInfo[];
+  /** Whether it goes on until it is closed. */
+  readonly isLive: boolean;
+  readonly #pages: Pages;
+  readonly #rowOf: (values: HostValue[]) => Row;
+  readonly #signal: AbortSignal | undefined;
+  #page: Page | undefined;
+  /** How many rows of the page have been given. */
+  #taken = 0;
+  #turning: Promise<boolean> | undefined;
+
+  constructor(pages: Pages, asArrays: boolean, signal: AbortSignal | undefined) {
+    this.columns = pages.columns;
+    this.isLive = pages.isLive;
+    this.#pages = pages;
+    this.#signal = signal;
+    const names = pages.columns.map(({ name }) => name);
+    // Copying a model keeps one shape for every row, and lets a column be called __proto__.
+    const model: Record<string, HostValue> = Object.fromEntries(names.map((name) => [name, null]));
+    const objectOf = (values: HostValue[]) => {
+      const row = { ...model };
+      for (let i = 0; i < names.length; i++) row[names[i]] = values[i];
+      return row;
+    };
+    this.#rowOf = (values) => (asArrays ? values : objectOf(values)) as Row;
+    signal?.addEventListener("abort", this.#release, { once: true });
+    if (signal?.aborted) this.#release();
+  }
+
+  readonly #release = (): void => {
+    this.#signal?.removeEventListener("abort", this.#release);
+    this.#pages.close();
+  };
+
+  /** Pass it as the option `cursor` of the same query to go on after the last row given. Undefined if the query cannot resume. */
+  get cursor(): string | undefined {
+    return this.#page ? this.#page.cursorAfter(this.#taken - 1) : this.#pages.firstCursor;
+  }
+
+  get stats(): Readonly<QueryStats> {
+    return this.#pages.stats;
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  async next(): Promise<IteratorResult<Row, undefined>> {
+    while (this.#page === undefined || this.#taken === this.#page.length) {
+      this.#turning ??= this.#turnPage();
+      if (!(await this.#turning)) return { done: true, value: undefined };
+    }
+    this.#signal?.throwIfAborted();
+    return { done: false, value: this.#rowOf(this.#page.valuesOf(this.#taken++)) };
+  }
+
+  async #turnPage(): Promise<boolean> {
+    const page = await this.#pages.next();
+    this.#signal?.throwIfAborted();
+    if (page === undefined) this.#release();
+    else [this.#page, this.#taken, this.#turning] = [page, 0, undefined];
+    return page !== undefined;
+  }
+
+  async return(): Promise<IteratorResult<Row, undefined>> {
+    this.#release();
+    return { done: true, value: undefined };
+  }
+
+  /** All the rows, once the query ends or is closed. */
+  async toArray(): Promise<Row[]> {
+    const rows: Row[] = [];
+    for await (const row of this) rows.push(row);
+    return rows;
+  }
+
+  /** Stops the query. The iterator ends after the rows that have been delivered already. */
+  async close(): Promise<void> {
+    this.#release();
+  }
+}

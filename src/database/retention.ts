@@ -1,0 +1,26 @@
+import type { Segment } from "../storage/segment.ts";
+import type { Stream } from "./stream.ts";
+
+/** A segment that still has live rows is rewritten only when its expired ones have waited this long, or are half of it. */
+const LONGEST_WAIT_MS = 3_600_000;
+
+/** Gives back the space of rows that have expired or are over the stream's size. Those from `keptFrom` on stay, as a view needs them. */
+export async function applyRetention(stream: Stream, keptFrom: number): Promise<void> {
+  const { log, expiry } = stream;
+  const endOf = (segment: Segment) => segment.extents.at(-1)?.end ?? segment.first;
+  for (const segment of [...log.segments]) {
+    const isLast = segment === log.segments.at(-1);
+    const { extents } = segment;
+    if (endOf(segment) > keptFrom) return;
+    if (!isLast && log.byteSize > stream.definition.options.retentionBytes) {
+      stream.trimmedBefore = endOf(segment);
+      await log.removeFrom(segment);
+      continue;
+    }
+    const expired = extents.filter(({ maxTime }) => maxTime < expiry).length;
+    const isOverdue = extents.some(({ minTime }) => minTime < expiry - LONGEST_WAIT_MS);
+    if (!isLast && expired === extents.length) await log.removeFrom(segment);
+    else if (isOverdue || (expired > 0 && 2 * expired >= extents.length))
+      await log.removeFrom(segment, (position, time) => time >= expiry || position >= keptFrom);
+  }
+}

@@ -1,0 +1,86 @@
+/** Runs a plan that is one step over one scan on the spot, without a job. */
+
+import type { Batch } from "../data/batch.ts";
+import { cellValue } from "../data/cells.ts";
+import { fail } from "../data/errors.ts";
+import type { Value } from "../data/value.ts";
+import { ComputeOperator } from "../operators/compute.ts";
+import type { Host } from "../operators/operator.ts";
+import type { Catalog } from "../plan/catalog.ts";
+import type { Expr } from "../plan/expr.ts";
+import type { Compute } from "../plan/nodes.ts";
+import { planScript } from "../plan/planner.ts";
+import type * as ast from "../sql/ast.ts";
+import { queryOf } from "../sql/ast.ts";
+
+export interface RowFailure {
+  readonly row: number;
+  readonly reason: string;
+}
+
+export const EMPTY_CATALOG: Catalog = {
+  inputs: [],
+  inputNames: [],
+  settings: {},
+  isLive: false,
+  output: () => ({ isTabular: true, isSharded: false }),
+};
+
+/** The batch that it returns is valid until the next call. */
+export function singleStep(node: Compute): (batch: Batch, now: number) => { batch: Batch; failures: RowFailure[] } {
+  const current = { now: 0, batch: undefined as Batch | undefined, failures: [] as RowFailure[] };
+  const ignore = () => {};
+  const host: Host = {
+    reject: (_, row, reason) => current.failures.push({ row, reason }),
+    late: ignore,
+    future: ignore,
+    needRound: ignore,
+    satisfiedAt: ignore,
+    now: () => current.now,
+  };
+  const operator = new ComputeOperator(node, { push: (batch) => (current.batch = batch), advance: ignore }, host);
+  return (batch, now) => {
+    Object.assign(current, { now, failures: [] });
+    operator.push(batch);
+    return { batch: current.batch as Batch, failures: current.failures };
+  };
+}
+
+function valuesOf(node: Compute, now: number): Value[] {
+  const { batch, failures } = singleStep(node)({ length: 1, columns: [], piece: 0 }, now);
+  return failures.length > 0
+    ? fail("bad_value", failures[0].reason)
+    : batch.columns.map((column) => cellValue(column, 0));
+}
+
+/** The value of an expression that reads no column. */
+export function constantOf(expr: Expr, now: number): Value {
+  const ref = { kind: "ref", id: -1, type: expr.type, label: "" } as const;
+  return valuesOf(
+    {
+      kind: "compute",
+      input: { kind: "scan", source: undefined, columns: [] },
+      steps: [{ kind: "define", ref, expr }],
+      columns: [ref],
+    },
+    now,
+  )[0];
+}
+
+const MOST_AT_ONCE = 500;
+
+export function evaluate(script: ast.Script, exprs: readonly ast.Expr[], now: number): Value[] {
+  const values: Value[] = [];
+  for (let from = 0; from < exprs.length; from += MOST_AT_ONCE) {
+    const items = exprs
+      .slice(from, from + MOST_AT_ONCE)
+      .map((expr, i) => ({ expr, alias: { text: `#${i}`, span: expr.span } }));
+    const select = queryOf({ kind: "select", distinct: false, items, span: items[0].expr.span });
+    const [{ input, columns }] = planScript({ ...script, statements: [select] }, EMPTY_CATALOG).plan.outputs;
+    if (input.kind !== "compute" || input.input.kind !== "scan")
+      fail("misplaced_aggregate", "a value cannot be an aggregate", select.span);
+    const computed = valuesOf(input, now);
+    values.push(...columns.map(({ index }) => computed[index]));
+  }
+  return values;
+}

@@ -1,0 +1,169 @@
+import { fail } from "../data/errors.ts";
+import { firstSelect } from "../plan/bind-query.ts";
+import { EVENT_TIME_FIELD } from "../plan/catalog.ts";
+import type { Script, Statement } from "../sql/ast.ts";
+import type { Parameters } from "../sql/cursor.ts";
+import { parseScript } from "../sql/script-parser.ts";
+import { intervalText } from "../sql/units.ts";
+import type { ViewRecord } from "../storage/catalog-store.ts";
+import type { Engine } from "./engine.ts";
+import { Results } from "./results.ts";
+import { createStreamSql, quotedName, typeSql } from "./stream-definition.ts";
+import { alterStream, createStream, deleteRows, dropStream, insert } from "./stream-statements.ts";
+import { changeToken } from "./tokens.ts";
+
+export interface StatementOptions {
+  readonly params?: Parameters | undefined;
+  readonly cursor?: string | undefined;
+  readonly isReadOnly?: boolean;
+}
+
+const READING: readonly Statement["kind"][] = ["query", "explain", "describe", "show"];
+
+/** Runs the statements in turn, and gives the results of the last. */
+export async function execute(
+  engine: Engine,
+  sql: string,
+  { params, cursor, isReadOnly }: StatementOptions = {},
+): Promise<Results> {
+  const script = parseScript(sql, undefined, params);
+  const isChange = (statement: Statement) =>
+    !READING.includes(statement.kind) || (statement.kind === "show" && statement.what === "tokens");
+  if (isReadOnly && script.statements.some(isChange)) fail("forbidden", "this token may only read");
+  let results = Results.of([], []);
+  for (const statement of script.statements) {
+    await results.drain();
+    engine.checkOpen();
+    results = (await run(engine, { ...script, statements: [statement] }, statement, cursor)) ?? Results.of([], []);
+  }
+  return results;
+}
+
+async function run(
+  engine: Engine,
+  script: Script,
+  statement: Statement,
+  cursor: string | undefined,
+): Promise<Results | undefined> {
+  switch (statement.kind) {
+    case "query": {
+      const { into } = firstSelect(statement);
+      if (into !== undefined && into.text.toLowerCase() !== "output") {
+        fail(
+          "misplaced_into",
+          "a query gives its rows to its reader",
+          into.span,
+          `to fill a stream, write CREATE MATERIALIZED VIEW name INTO ${into.text} AS …`,
+        );
+      }
+      return engine.subscribe(script, cursor);
+    }
+    case "explain":
+      return Results.of(
+        ["plan"],
+        engine
+          .explain({ ...script, statements: [statement.query] })
+          .trimEnd()
+          .split("\n")
+          .map((line) => [line]),
+      );
+    case "show":
+      return show(engine, statement.what);
+    case "describe":
+      return describe(engine, statement);
+    case "insert":
+      await insert(engine, script, statement);
+      return undefined;
+    default:
+      return engine.inTurn(() => change(engine, script, statement));
+  }
+}
+
+type Change = Exclude<Statement, { kind: "query" | "explain" | "show" | "describe" | "insert" }>;
+
+async function change(engine: Engine, script: Script, statement: Change): Promise<Results | undefined> {
+  const { schema, views } = engine;
+  if (statement.kind === "token") return changeToken(schema, statement);
+  if (statement.kind === "delete") return Results.of(["deleted"], [[await deleteRows(engine, script, statement)]]);
+  if (statement.kind === "createStream") await createStream(engine, script, statement);
+  else if (statement.kind === "createView") await views.create(script, statement);
+  else if (statement.kind === "pause") await views.setPaused(statement.name, statement.isPaused);
+  else if (statement.kind !== "drop") await alterStream(engine, script, statement);
+  else {
+    const { name, what, ifExists } = statement;
+    const { view, stream } = schema.find(name.text);
+    if ((view ?? stream) === undefined) return ifExists ? undefined : schema.unknown(what, name);
+    if (view !== undefined && (what === "view" || view.materialized)) await views.drop(name, view);
+    else
+      await dropStream(
+        engine,
+        name,
+        what === "stream"
+          ? schema.plainStream(name)
+          : fail("not_a_view", `${name.text} is a stream`, name.span, "use DROP STREAM"),
+      );
+  }
+  return undefined;
+}
+
+function show({ schema, views }: Engine, what: "streams" | "views" | "tokens"): Results {
+  if (what === "tokens")
+    return Results.of(
+      ["name", "access"],
+      schema.record.tokens.map(({ name, access }) => [name, access]),
+    );
+  if (what === "streams") {
+    const streams = schema.record.streams
+      .filter(({ name }) => !name.startsWith("_tp_"))
+      .flatMap(({ name }) => (schema.find(name).view ? [] : schema.plainStream({ text: name })));
+    return Results.of(
+      ["name", "rows", "bytes", "ttl"],
+      streams.map(({ name, log, ttl }) => [name, log.rowCount, log.byteSize, ttl ? intervalText(ttl) : null]),
+    );
+  }
+  const rows = schema.record.views.map((view) => {
+    const running = views.of(view);
+    if (running === undefined) return [view.name, "view", ...Array(5).fill(null)];
+    const { failure, backlog, counts, stateBytes } = running;
+    return [
+      view.name,
+      view.materialized?.isPaused ? "paused" : failure ? "failed" : "running",
+      backlog,
+      counts.late,
+      counts.rejected,
+      stateBytes,
+      failure?.message ?? null,
+    ];
+  });
+  return Results.of(["name", "status", "backlog", "late", "rejected", "state_bytes", "error"], rows);
+}
+
+function describe({ schema }: Engine, { name, asSql }: Statement & { kind: "describe" }): Results {
+  const { view, stream } = schema.find(name.text);
+  const viewSql = ({ name: own, sql, materialized }: ViewRecord) =>
+    `create ${materialized ? "materialized " : ""}view ${quotedName(own)}${materialized?.ownsTarget === false ? ` into ${quotedName(stream?.name ?? "")}` : ""} as ${sql}`;
+  if (asSql)
+    return Results.of(
+      ["statement"],
+      [[view ? viewSql(view) : createStreamSql((stream ?? schema.unknown("stream or view", name)).record)]],
+    );
+  if (stream === undefined) {
+    const { sql, dialect } = view ?? schema.unknown("stream or view", name);
+    return Results.of(
+      ["name", "type", "default"],
+      schema
+        .plan(parseScript(sql, dialect))
+        .plan.outputs[0].columns.map((column) => [column.name, typeSql(column.type), null]),
+    );
+  }
+  const { columns, script, timeType } = stream.definition.profile;
+  const rows = columns.map(({ type, definition: { name: column, fallback } }) => [
+    column.text,
+    typeSql(type),
+    fallback ? script.text.slice(fallback.span.start, fallback.span.end) : null,
+  ]);
+  return Results.of(
+    ["name", "type", "default"],
+    [...rows, [EVENT_TIME_FIELD, typeSql(timeType), stream.definition.timeColumn ?? null]],
+  );
+}

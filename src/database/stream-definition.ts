@@ -1,0 +1,180 @@
+/** From a stream's record to what it means. The record holds SQL, which is parsed whenever the stream is opened. */
+
+import { fail } from "../data/errors.ts";
+import { LIMITS } from "../data/limits.ts";
+import { suggestion } from "../data/suggest.ts";
+import { type DataType, EVENT_TIME } from "../data/types.ts";
+import { EVENT_TIME_FIELD, type InputProfile, type StreamProfile } from "../plan/catalog.ts";
+import type { Compute, InputColumn, OutputColumn } from "../plan/nodes.ts";
+import { planScript } from "../plan/planner.ts";
+import { FLAG, parseSetting, type Settings, size } from "../plan/settings.ts";
+import { type ColumnDefinition, type CreateStream, type Expr, queryOf, type Script, type Setting } from "../sql/ast.ts";
+import { parseScript } from "../sql/script-parser.ts";
+import { intervalText } from "../sql/units.ts";
+import type { StreamRecord } from "../storage/catalog-store.ts";
+import { EMPTY_CATALOG } from "./single-step.ts";
+
+export interface StreamOptions {
+  shards: number;
+  retentionBytes: number;
+  ignoresUnknownFields: boolean;
+  /** How times are read. */
+  settings: Settings;
+}
+
+export interface StreamDefinition {
+  readonly profile: StreamProfile;
+  readonly options: StreamOptions;
+  readonly isArrivalTimed: boolean;
+  /** The name of the column that gives the event time, if just a column does. */
+  readonly timeColumn: string | undefined;
+  /** From fields of any type to the columns, in order, and then the event time. */
+  readonly conversion: {
+    readonly fields: readonly InputColumn[];
+    readonly node: Compute;
+    readonly outputs: readonly OutputColumn[];
+  };
+}
+
+export const quotedName = (name: string): string =>
+  /^[a-z_]\w*$/i.test(name) ? name : `"${name.replaceAll('"', '""')}"`;
+
+export function typeSql({ kind, bits, signed, precision = 6, zone, shape }: DataType): string {
+  if (kind === "int") return `${signed === false ? "u" : ""}int${bits ?? 64}`;
+  if (kind === "float") return `float${bits ?? 64}`;
+  const inZone = zone === undefined ? "" : `'${zone}'`;
+  if (kind === "time")
+    return precision === 0
+      ? `datetime${inZone && `(${inZone})`}`
+      : `datetime64(${precision}${inZone && `, ${inZone}`})`;
+  return kind === "bool" || kind === "string" || kind === "date" ? kind : (shape ?? "json");
+}
+
+export function createStreamSql({ name, columns, ttl, settings }: StreamRecord): string {
+  const clauses = [
+    ttl && `ttl ${EVENT_TIME_FIELD} + ${intervalText(ttl)}`,
+    settings.length > 0 && `settings ${settings.join(", ")}`,
+  ];
+  return [
+    `create stream ${quotedName(name)} (${columns.map(({ sql }) => sql).join(", ")})`,
+    ...clauses.filter(Boolean),
+  ].join(" ");
+}
+
+const TIME_SETTINGS = ["timezone", "date_order", "epoch_unit"];
+const RETENTION_BYTES = size(2 ** 16, Infinity, "10GB, and at least 64KB");
+
+function optionsOf(written: readonly Setting[]): StreamOptions {
+  const options: StreamOptions = { shards: 1, retentionBytes: Infinity, ignoresUnknownFields: false, settings: {} };
+  for (const { name, value, valueSpan } of written) {
+    const key = name.text.toLowerCase();
+    const parsed = <T>({ parse, expects }: { parse(text: string): T | undefined; expects: string }): T =>
+      parse(value) ?? fail("bad_setting", `${key} takes ${expects}, not "${value}"`, valueSpan);
+    if (key === "shards") options.shards = parseSetting(key, value, name.span, valueSpan).shards as number;
+    else if (TIME_SETTINGS.includes(key))
+      options.settings = { ...options.settings, ...parseSetting(key, value, name.span, valueSpan) };
+    else if (key === "retention_bytes" || key === "logstore_retention_bytes")
+      options.retentionBytes = value === "0" ? Infinity : parsed(RETENTION_BYTES);
+    else if (key === "ignore_unknown_fields") options.ignoresUnknownFields = parsed(FLAG);
+    else if (key === "mode" && value !== "append")
+      fail("unsupported", `the mode ${value} is not supported yet`, valueSpan);
+    else if (!["mode", "storage_type", "flush_threshold_count"].includes(key)) {
+      const known = [
+        "event_time_column",
+        "shards",
+        "sharding_expr",
+        "retention_bytes",
+        "ignore_unknown_fields",
+        ...TIME_SETTINGS,
+      ];
+      fail("bad_setting", `a stream has no setting "${name.text}"`, name.span, suggestion(key, known, "settings"));
+    }
+  }
+  return options;
+}
+
+/** `written` is the user's own statement, if there is one, so that errors point into it. */
+export function defineStream(record: StreamRecord, written?: Script): StreamDefinition {
+  const script = written ?? parseScript(createStreamSql(record), record.dialect);
+  const declaration = script.statements[0] as CreateStream;
+  const { span } = declaration.name;
+  const options = optionsOf(declaration.settings);
+  const own = declaration.columns.find(({ name }) => name.text === EVENT_TIME_FIELD);
+  const columns = declaration.columns.filter((column) => column !== own);
+  checkColumns(columns, own);
+  const timeType = own?.type ? { ...own.type, precision: Math.min(3, own.type.precision ?? 3) } : EVENT_TIME;
+  const eventTime = own?.fallback ?? declaration.eventTime;
+  const reference = (name: string): Expr => ({ kind: "reference", name, span });
+  const time: Expr = { kind: "cast", input: reference(EVENT_TIME_FIELD), type: timeType, lenient: false, span };
+  const items = [...columns.map(({ name }) => reference(name.text)), time].map((expr, i) => ({
+    expr,
+    alias: { text: `#${i}`, span },
+  }));
+  const select = queryOf({
+    kind: "select",
+    distinct: false,
+    items,
+    from: { table: { kind: "named", name: declaration.name } },
+    span,
+  });
+  const statements = [
+    {
+      ...declaration,
+      columns,
+      eventTime: eventTime ?? { kind: "call", name: "now64", args: [], span },
+    } satisfies CreateStream,
+    select,
+  ];
+  const names = [...columns.filter(({ isAlias }) => !isAlias).map(({ name }) => name.text), EVENT_TIME_FIELD];
+  const input: InputProfile = {
+    name: declaration.name.text,
+    fields: names.map((name) => ({
+      name,
+      times: undefined,
+      order: undefined,
+      unit: undefined,
+      doubt: undefined,
+      isImplausibleTime: false,
+      keys: [],
+    })),
+    isOpen: true,
+    seen: "all",
+    partCount: 1,
+    eventTime: undefined,
+    settings: options.settings,
+  };
+  const { plan } = planScript({ ...script, statements }, { ...EMPTY_CATALOG, inputs: [input] });
+  const [{ input: node, columns: outputs }] = plan.outputs;
+  const stored = record.columns.filter(({ name }) => name !== EVENT_TIME_FIELD);
+  const profile: StreamProfile = {
+    kind: "stream",
+    id: record.id,
+    name: record.name,
+    script,
+    timeType,
+    columns: columns.map((definition, i) => ({
+      ...stored[i],
+      definition,
+      type: definition.type ?? { ...outputs[i].type, origin: undefined },
+    })),
+    shards: options.shards,
+    sharding: declaration.sharding,
+  };
+  const timeColumn = eventTime?.kind === "reference" ? eventTime.name : undefined;
+  return {
+    profile,
+    options,
+    isArrivalTimed: eventTime === undefined,
+    timeColumn,
+    conversion: { fields: plan.inputs[0].columns, node: node as Compute, outputs },
+  };
+}
+
+function checkColumns(columns: readonly ColumnDefinition[], time: ColumnDefinition | undefined): void {
+  if (time?.type && time.type.kind !== "time")
+    fail("type", `${EVENT_TIME_FIELD} is a datetime or a datetime64`, time.name.span);
+  if (columns.length > LIMITS.columns) fail("too_many_columns", `a stream has at most ${LIMITS.columns} columns`);
+  const reserved = columns.find(({ name }) => /^_tp_/i.test(name.text));
+  if (reserved)
+    fail("reserved_name", "names that start with _tp_ are the system's", reserved.name.span, "choose another");
+}

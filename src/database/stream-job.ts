@@ -1,0 +1,243 @@
+/**
+ * A plan running on stored streams, one step at a time.
+ *
+ * Invariants:
+ * 1. A step reads whole appends, and ends with everything out that is due. So what has been emitted depends only
+ *    on the job's `Progress`, however the way there was cut into steps; timers aside.
+ * 2. Nothing is emitted on a timer or for an append until the history has been read.
+ * 3. It runs on this thread alone, except while it is far behind. It changes over through a checkpoint.
+ */
+
+import { type StreamConnectorSpec, streamConnectors } from "../connectors/streams/stream-reader.ts";
+import { type ReadRange, StreamSource } from "../connectors/streams/stream-source.ts";
+import type { Batch } from "../data/batch.ts";
+import { unpack } from "../data/packing.ts";
+import { nodesOf, type Plan } from "../plan/nodes.ts";
+import type { Incident } from "../runtime/interfaces.ts";
+import { type Checkpoint, Job } from "../runtime/job.ts";
+import { clocksOf } from "../runtime/shared-state.ts";
+import { Threads } from "../runtime/threads.ts";
+import type { Disk } from "../storage/disk.ts";
+import type { Clock } from "./clock.ts";
+import { QuietTime } from "./quiet-time.ts";
+import type { Stream } from "./stream.ts";
+
+export interface Surroundings {
+  readonly disk: Disk;
+  readonly clock: Clock;
+  readonly threads: number;
+}
+
+export interface PlannedQuery {
+  readonly plan: Plan;
+  /** In the order of the plan's inputs. */
+  readonly streams: readonly Stream[];
+  readonly zone: string;
+  readonly memoryLimit: number;
+}
+
+export interface JobState {
+  readonly ranges: readonly ReadRange[];
+  /** Absent before the first step. */
+  readonly checkpoint?: Checkpoint | undefined;
+}
+
+/** How far a job has come. It is stored as JSON, where a watermark that has not started is null. */
+export interface Progress {
+  readonly positions: readonly number[];
+  readonly watermarks: readonly (number | null)[];
+  readonly hasTicked: boolean;
+}
+
+export interface Consumer {
+  take(batch: Batch, byteSize: number): void;
+  /** May hold the job back. */
+  hear(rejected: readonly Incident[], lateCount: number): Promise<void> | undefined;
+}
+
+const ROWS_PER_STEP = 2 ** 17;
+/** Workers take about as long to start and warm up as this many rows take on one thread. */
+const ROWS_WORTH_THREADS = 2 ** 21;
+
+export class StreamJob {
+  readonly sources: readonly StreamSource[];
+  /** Set by a step in which a timeout closed windows. */
+  hasTimedOut = false;
+  private readonly planned: PlannedQuery;
+  private readonly surroundings: Surroundings;
+  private readonly consumer: Consumer;
+  private readonly quiet: readonly QuietTime[];
+  private readonly periodMs: number;
+  private readonly pulsesAtAppends: boolean;
+  private job: Job;
+  private threads: Threads;
+  private isStarted = false;
+  private hasTicked = false;
+  private readonly startedAt: number;
+  private tickAt = Infinity;
+
+  constructor(planned: PlannedQuery, surroundings: Surroundings, { ranges, checkpoint }: JobState, consumer: Consumer) {
+    const { plan, streams } = planned;
+    this.planned = planned;
+    this.surroundings = surroundings;
+    this.consumer = consumer;
+    this.sources = streams.map((stream, input) => new StreamSource(input, stream, ranges[input]));
+    const emissions = nodesOf(plan).flatMap((node) => (node.kind === "finalAggregate" && node.emission) || []);
+    this.periodMs = Math.min(...emissions.map(({ periodMs }) => periodMs ?? Infinity));
+    this.pulsesAtAppends = emissions.some(({ periodMs }) => periodMs === undefined);
+    this.startedAt = surroundings.clock.now();
+    this.threads = new Threads(this.wantedLanes());
+    this.job = this.createJob(checkpoint);
+    this.quiet = this.job.slots.map(
+      ({ clock, part }) => new QuietTime(plan, clocksOf(plan)[clock], this.sources[part], streams[part]),
+    );
+    if (checkpoint !== undefined) this.noteRows(() => true);
+  }
+
+  private createJob(from: Checkpoint | undefined): Job {
+    const { plan, memoryLimit } = this.planned;
+    const { disk, clock } = this.surroundings;
+    const spec: StreamConnectorSpec = {
+      kind: "streams",
+      folder: disk.folder ?? "",
+      fixedNow: clock.isManual ? clock.now() : undefined,
+    };
+    let lateCount = 0;
+    return new Job({
+      plan,
+      sources: this.sources,
+      sinks: [],
+      threads: this.threads,
+      connectors: { own: streamConnectors(plan, disk, clock.now), spec },
+      isLive: true,
+      batchBytes: undefined,
+      memoryLimit,
+      sharesProcess: true,
+      keepsLateRows: false,
+      from,
+      onBatch: (batch) => this.consumer.take(unpack(batch), batch.buffer.byteLength),
+      onRound: (rejected, _, { late }) => {
+        const added = late - lateCount;
+        lateCount = late;
+        return this.consumer.hear(rejected, added);
+      },
+    });
+  }
+
+  /** Rows that have a position are the ground for a cursor, so they must not be reordered. */
+  private wantedLanes(): number {
+    const { disk, threads } = this.surroundings;
+    const isOrdered = this.planned.plan.outputs[0].position !== undefined;
+    const backlog = this.sources.reduce((total, source) => total + source.wantedRows(ROWS_WORTH_THREADS), 0);
+    return disk.folder !== undefined && !isOrdered && backlog >= ROWS_WORTH_THREADS ? threads : 1;
+  }
+
+  get isComplete(): boolean {
+    return this.job.isComplete;
+  }
+
+  get backlog(): number {
+    return this.sources.reduce((total, source) => total + source.backlog, 0);
+  }
+
+  get stateBytes(): number {
+    return this.job.stateBytes;
+  }
+
+  get progress(): Progress {
+    return {
+      positions: this.sources.map(({ position }) => position),
+      watermarks: this.quiet.map((_, slot) => this.job.watermarkOf(slot)),
+      hasTicked: this.hasTicked,
+    };
+  }
+
+  /** When the next step has something to do; Infinity if that waits for rows. */
+  get dueAt(): number {
+    if (this.isComplete) return Infinity;
+    if (!this.isStarted || this.backlog > 0) return -Infinity;
+    return Math.min(this.tickAt, ...this.quiet.map((quiet, slot) => quiet.dueAt(this.job.watermarkOf(slot))));
+  }
+
+  /** Whether a running aggregate has changes that wait for its next tick. */
+  get awaitsTick(): boolean {
+    return this.tickAt < Infinity;
+  }
+
+  async step({ forcesTick = false } = {}): Promise<void> {
+    const { clock } = this.surroundings;
+    await this.read([], this.pulsesAtAppends);
+    this.hasTimedOut = this.hasTicked = false;
+    if (this.sources.some(({ holdsTime }) => holdsTime)) return;
+    for (const [slot, quiet] of this.quiet.entries()) {
+      const { watermark, isTimeout } = quiet.raised(this.job.watermarkOf(slot), clock.now());
+      this.job.raise(slot, watermark);
+      this.hasTimedOut ||= isTimeout;
+    }
+    await this.job.settle(this.pulsesAtAppends ? "append" : "none");
+    if (this.awaitsTick && (forcesTick || this.tickAt <= clock.now())) await this.tick();
+  }
+
+  /** Goes to where another run of the job had come, and takes the same decisions there. */
+  async replay({ positions, watermarks, hasTicked }: Progress): Promise<void> {
+    while (!this.isComplete && this.sources.some(({ position }, i) => position < positions[i]))
+      await this.read(positions, false);
+    for (const [slot, watermark] of watermarks.entries()) this.job.raise(slot, watermark ?? -Infinity);
+    await this.job.settle("append");
+    if (hasTicked) await this.tick();
+  }
+
+  private async tick(): Promise<void> {
+    this.tickAt = Infinity;
+    this.hasTicked = true;
+    await this.job.settle("tick");
+  }
+
+  private async read(limits: readonly number[], stopsAtAppends: boolean): Promise<void> {
+    const { sources, periodMs, startedAt } = this;
+    const lanes = this.threads.laneCount > 1 && this.backlog > 0 ? this.threads.laneCount : this.wantedLanes();
+    if (lanes !== this.threads.laneCount) await this.changeLanes(lanes);
+    const before = sources.map(({ position }) => position);
+    for (const [i, source] of sources.entries())
+      source.allow(ROWS_PER_STEP * (lanes > 1 ? 8 * lanes : 1), limits[i] ?? Infinity, stopsAtAppends);
+    this.isStarted = true;
+    await this.job.settle();
+    const hasMoved = (input: number) => sources[input].position > before[input];
+    this.noteRows(hasMoved);
+    if (!this.awaitsTick && periodMs < Infinity && sources.some((_, i) => hasMoved(i))) {
+      this.tickAt = startedAt + (Math.floor((this.surroundings.clock.now() - startedAt) / periodMs) + 1) * periodMs;
+    }
+    if (
+      lanes > 1 &&
+      this.backlog < ROWS_PER_STEP &&
+      !this.isComplete &&
+      sources.some(({ rest }) => rest.end === Infinity)
+    )
+      await this.changeLanes(1);
+  }
+
+  private noteRows(hasMoved: (input: number) => boolean): void {
+    for (const [slot, { part }] of this.job.slots.entries()) {
+      if (hasMoved(part)) this.quiet[slot].noteRows(this.job.watermarkOf(slot), this.surroundings.clock.now());
+    }
+  }
+
+  private async changeLanes(count: number): Promise<void> {
+    // A restored aggregate has forgotten what changed, so that goes out first.
+    if (this.pulsesAtAppends) await this.job.settle("append");
+    if (this.awaitsTick) await this.tick();
+    const checkpoint = await this.job.checkpoint();
+    this.stop();
+    this.threads = new Threads(count);
+    this.job = this.createJob(checkpoint);
+  }
+
+  async save(): Promise<JobState> {
+    return { ranges: this.sources.map(({ rest }) => rest), checkpoint: await this.job.checkpoint() };
+  }
+
+  stop(): void {
+    this.job.stop();
+    void this.threads.stop();
+  }
+}

@@ -1,0 +1,248 @@
+/** The statements that make, change and fill streams. */
+
+import { fail } from "../data/errors.ts";
+import { byName, hasName } from "../data/names.ts";
+import type { Value } from "../data/value.ts";
+import { EVENT_TIME_FIELD } from "../plan/catalog.ts";
+import {
+  type CreateStream,
+  type Expr,
+  type Insert,
+  type Name,
+  queryOf,
+  type Script,
+  type Statement,
+  type Ttl,
+} from "../sql/ast.ts";
+import type { StreamRecord } from "../storage/catalog-store.ts";
+import type { Engine } from "./engine.ts";
+import type { IncomingRows } from "./incoming-rows.ts";
+import { evaluate } from "./single-step.ts";
+import type { InsertResult, Stream } from "./stream.ts";
+import { defineStream, type StreamDefinition } from "./stream-definition.ts";
+
+type Of<Kind extends Statement["kind"]> = Extract<Statement, { kind: Kind }>;
+
+const textOf = (script: Script, { start, end }: Name["span"]): string => script.text.slice(start, end);
+
+function checkTtl(ttl: Ttl | undefined, { timeColumn }: StreamDefinition): void {
+  if (ttl?.column && !hasName([EVENT_TIME_FIELD, timeColumn ?? ""], ttl.column.name)) {
+    fail(
+      "bad_ttl",
+      "a TTL goes by the event time",
+      ttl.column.span,
+      `use ${EVENT_TIME_FIELD}, or make this column the event_time_column`,
+    );
+  }
+}
+
+export async function createStream({ schema }: Engine, script: Script, statement: CreateStream): Promise<void> {
+  const { name, ifNotExists, columns, ttl, settingSpans } = statement;
+  const { view, stream } = schema.find(name.text);
+  if (view ?? stream) return ifNotExists ? undefined : fail("exists", `${name.text} exists already`, name.span);
+  if (/^_tp_/i.test(name.text))
+    fail("reserved_name", "names that start with _tp_ are the system's", name.span, "choose another");
+  const record = schema.newStreamRecord(
+    {
+      name: name.text,
+      dialect: script.dialect,
+      ttl: ttl?.interval,
+      settings: settingSpans.map((span) => textOf(script, span)),
+    },
+    columns.map((column) => ({ name: column.name.text, sql: textOf(script, column.span) })),
+  );
+  checkTtl(ttl, defineStream(record, { ...script, statements: [{ ...statement, isPartial: false }] }));
+  const created = await schema.openStream(record);
+  try {
+    // Its sharding expression is checked by using it.
+    const shard: Expr = { kind: "reference", name: "_tp_shard", span: name.span };
+    if (statement.sharding) schema.plan({ ...script, statements: [selectFrom(name, shard)] }, Infinity, created);
+    await schema.commit({ streams: [...schema.record.streams, record] });
+  } catch (error) {
+    await schema.removeStream(created);
+    throw error;
+  }
+}
+
+function selectFrom(name: Name, expr: Expr, where?: Expr) {
+  const table = {
+    kind: "function",
+    name: { text: "table", span: name.span },
+    table: { kind: "named", name },
+    args: [],
+    span: name.span,
+  } as const;
+  return queryOf({ kind: "select", distinct: false, items: [{ expr }], from: { table }, where, span: name.span });
+}
+
+export async function alterStream(
+  { schema }: Engine,
+  script: Script,
+  statement: Of<"addColumn" | "setTtl" | "setSetting">,
+): Promise<void> {
+  const { view, stream: found } = schema.find(statement.name.text);
+  // What a view keeps can be given a retention, like any stream.
+  const stream =
+    view?.materialized?.ownsTarget && statement.kind !== "addColumn"
+      ? (found as Stream)
+      : schema.plainStream(statement.name);
+  let { record } = stream;
+  if (statement.kind === "setTtl") {
+    checkTtl(statement.ttl, stream.definition);
+    record = {
+      ...record,
+      ttl: statement.ttl?.interval,
+      expiredBefore: Number.isFinite(stream.expiry) ? stream.expiry : undefined,
+    };
+  } else if (statement.kind === "setSetting") {
+    const { name, valueSpan } = statement.setting;
+    if (/^(event_time_column|shards|sharding_expr)$/i.test(name.text))
+      fail("bad_setting", `${name.text} cannot be changed`, name.span);
+    const others = record.settings.filter(
+      (setting) => setting.split("=")[0].trim().toLowerCase() !== name.text.toLowerCase(),
+    );
+    record = { ...record, settings: [...others, textOf(script, { start: name.span.start, end: valueSpan.end })] };
+  } else {
+    const { name, span } = statement.column;
+    if (byName(record.columns).find(name.text) ?? name.text === EVENT_TIME_FIELD) {
+      return statement.ifNotExists
+        ? undefined
+        : fail("exists", `${record.name} has a column "${name.text}" already`, name.span);
+    }
+    // Rows that are appended while the catalog is written lack the column too, so some of them have NULL for its default.
+    await stream.log.flushed();
+    record = {
+      ...record,
+      columns: [
+        ...record.columns,
+        { id: schema.newId(), name: name.text, sql: textOf(script, span), since: stream.log.end },
+      ],
+    };
+  }
+  withoutPlace(() => defineStream(record));
+  await schema.commit({
+    streams: schema.record.streams.map((each): StreamRecord => (each.id === record.id ? record : each)),
+  });
+}
+
+/** For errors whose place is in a stored statement, and not in the user's. */
+function withoutPlace(check: () => unknown): void {
+  try {
+    check();
+  } catch (error) {
+    throw Object.assign(error as Error, { span: undefined });
+  }
+}
+
+export async function dropStream(engine: Engine, name: Name, stream: Stream): Promise<void> {
+  const { schema, views } = engine;
+  if (/^_tp_/.test(stream.name))
+    fail("in_use", `${stream.name} is the system's`, name.span, "empty it with TRUNCATE, or give it a TTL");
+  views.refuseIfUsed(name, stream.name, "dropped", stream);
+  await schema.commit({ streams: schema.record.streams.filter(({ id }) => id !== stream.record.id) });
+  await engine.retire(stream, "was dropped");
+}
+
+/** The rows are off the disk when it resolves. Returns how many there were. */
+export async function deleteRows(engine: Engine, script: Script, { name, where }: Of<"delete">): Promise<number> {
+  const { view, stream: found } = engine.schema.find(name.text);
+  const stream = view?.materialized?.ownsTarget ? (found as Stream) : engine.schema.plainStream(name);
+  const results = engine.subscribe({
+    ...script,
+    statements: [selectFrom(name, { kind: "reference", name: "_tp_sn", span: name.span }, where)],
+  });
+  const batches = await results.all();
+  const positions = new Float64Array(batches.reduce((total, { length }) => total + length, 0));
+  let filled = 0;
+  for (const { columns, length } of batches) {
+    positions.set(columns[results.columns[0].index].numbers.subarray(0, length), filled);
+    filled += length;
+  }
+  positions.sort();
+  // A view must never have to replay rows that are gone, so each saves its state first.
+  for (const materializer of engine.views.readersOf(stream)) await materializer.saveNow();
+  const { expiry } = stream;
+  let next = 0;
+  const isKept = (position: number, time: number): boolean => {
+    while (positions[next] < position) next++;
+    return positions[next] !== position && time >= expiry;
+  };
+  for (const segment of [...stream.log.segments]) {
+    while (positions[next] < segment.first) next++;
+    // Rows that have expired cannot be matched, but may be ones that were meant, so they go too.
+    const hasAny = segment.extents.some(({ end, minTime }) => positions[next] < end || minTime < expiry);
+    if (hasAny) await stream.log.removeFrom(segment, isKept);
+  }
+  return positions.length;
+}
+
+function insertedNames({ definition }: Stream, { columns }: Insert, count: number): string[] {
+  const all = [
+    ...definition.profile.columns
+      .filter(({ definition: { isAlias } }) => !isAlias)
+      .map(({ definition: { name } }) => name.text),
+    EVENT_TIME_FIELD,
+  ];
+  if (columns === undefined) return count === all.length ? all : all.slice(0, -1);
+  return columns.flatMap((column) =>
+    column.kind === "reference"
+      ? column.name
+      : column.kind === "star"
+        ? all.filter(
+            (name) =>
+              !hasName(
+                column.except.map(({ text }) => text),
+                name,
+              ),
+          )
+        : [],
+  );
+}
+
+export async function insert(engine: Engine, script: Script, statement: Insert): Promise<InsertResult> {
+  const { name, source, key } = statement;
+  const stream = engine.writable(name);
+  const checkWidth = (names: readonly string[], count: number, span: Name["span"]) => {
+    if (count !== names.length)
+      fail(
+        "bad_row",
+        `this gives ${count} values for ${names.length} columns`,
+        span,
+        `the columns are ${names.join(", ")}`,
+      );
+  };
+  if (Array.isArray(source)) {
+    const names = insertedNames(stream, statement, source[0].length);
+    for (const row of source) checkWidth(names, row.length, row[0].span);
+    const computed = evaluate(
+      script,
+      source.flat().filter(({ kind }) => kind !== "literal"),
+      engine.surroundings.clock.now(),
+    ).reverse();
+    const rows = source.map((row) =>
+      row.map((expr) => (expr.kind === "literal" ? expr.value : (computed.pop() as Value))),
+    );
+    return stream.write((incoming) => incoming.addValues(names, rows), { key });
+  }
+  const results = engine.subscribe({ ...script, statements: [source] });
+  try {
+    if (results.isLive)
+      fail(
+        "never_ends",
+        "this query never ends",
+        source.span,
+        "read table(stream), or create a materialized view INTO the stream",
+      );
+    const names = insertedNames(stream, statement, results.columns.length);
+    checkWidth(names, results.columns.length, source.span);
+    const columns = results.columns.map(({ index }, i) => ({ name: names[i], index }));
+    const batches = await results.all();
+    const fill = (incoming: IncomingRows) => {
+      incoming.addValues(names, []);
+      for (const batch of batches) incoming.addBatch(columns, batch);
+    };
+    return await engine.writable(name).write(fill, { key });
+  } finally {
+    results.end();
+  }
+}

@@ -1,0 +1,129 @@
+/** A stored stream as a relation, and how much of its history a query asks for. */
+
+import type { Span } from "../data/errors.ts";
+import { type DataType, EVENT_TIME, FLOAT, INT } from "../data/types.ts";
+import type * as ast from "../sql/ast.ts";
+import { clockFor, timePolicy } from "./bind-clock.ts";
+import { bindAs, locate } from "./bind-expression.ts";
+import { FORMS } from "./bind-operators.ts";
+import { EVENT_TIME_FIELD, type StreamProfile } from "./catalog.ts";
+import { cast } from "./coercion.ts";
+import type { Context } from "./context.ts";
+import type { Draft } from "./draft.ts";
+import { type ComparisonOperator, type Expr, float, literal, type Ref, refsOf } from "./expr.ts";
+import type { ColumnSource, InputColumn, StreamRead } from "./nodes.ts";
+import { type NamedEntry, named, once, type Relation, type Timing } from "./relation.ts";
+import { RowScope } from "./row-scope.ts";
+
+/** Each mention of a stream is an input of its own, as each may start at another point. */
+export function bindStream(context: Context, stream: StreamProfile): Relation {
+  const input = `${stream.name}#${context.streamReads.size}`;
+  const columns = new Map<string, InputColumn>();
+  context.inputColumns.set(input, columns);
+  const stored = (source: ColumnSource, type: DataType, label: string): Ref => {
+    const ref = context.namer.ref(type, label);
+    columns.set(String(ref.id), { ref, source });
+    return ref;
+  };
+  const time = stored({ kind: "stored", id: 0 }, stream.timeType, EVENT_TIME_FIELD);
+  const position = stored({ kind: "position" }, INT, "_tp_sn");
+  const arrival = stored({ kind: "arrival" }, EVENT_TIME, "_tp_append_time");
+  const append = stored({ kind: "append" }, FLOAT, "append");
+  const read: StreamRead = {
+    stream: stream.id,
+    isTable: context.isTable,
+    seekTo: context.settings.seek_to,
+    time,
+    position,
+    bounds: [],
+  };
+  context.streamReads.set(input, read);
+
+  const steps = context.namer.stepsOver({ kind: "scan", input });
+  const own = { ...context, script: stream.script };
+  const computed = (expr: ast.Expr, type: DataType): Expr => cast(own, locate(scope, expr), type);
+  const entryOf = ({
+    id,
+    since,
+    type,
+    definition: { name, fallback, isAlias },
+  }: StreamProfile["columns"][number]): NamedEntry => {
+    const value = once((): Expr => {
+      if (isAlias) return steps.define(computed(fallback as ast.Expr, type), name.text);
+      const ref = stored({ kind: "stored", id }, type, name.text);
+      if (since === 0 || fallback === undefined) return ref;
+      // The rows from before the column was added have its default.
+      const isOld = formOf(own, "less", position, literal(since, INT));
+      return steps.define({ kind: "case", args: [isOld, computed(fallback, type), ref], type }, name.text);
+    });
+    return { kind: "named", name: name.text, value };
+  };
+  const shard = once((): Expr => {
+    const key = stream.sharding ? bindAs(scope, stream.sharding, INT) : position;
+    const count = literal(stream.shards, INT);
+    return steps.define(
+      formOf(own, "modulo", formOf(own, "plus", formOf(own, "modulo", key, count), count), count),
+      "_tp_shard",
+    );
+  });
+  const entries = (isAlias: boolean) =>
+    stream.columns.filter(({ definition }) => definition.isAlias === isAlias).map(entryOf);
+  const clock: Draft = { kind: "clock", input: steps, spec: undefined };
+  const timeline = () => ({ arrival, partition: undefined, append });
+  const relation: Relation = {
+    draft: clock,
+    entries: [...entries(false), named(EVENT_TIME_FIELD, time)],
+    hidden: [
+      ...entries(true),
+      named(position.label, position),
+      named(arrival.label, arrival),
+      { kind: "named", name: "_tp_shard", value: shard },
+      { kind: "named", name: "PartitionId", value: shard },
+    ],
+    time: () => time,
+    timing: once((span: Span): Timing => {
+      const policy = timePolicy(context, [input], span);
+      if (policy === undefined) return { time, watermark: undefined };
+      const judged = clockFor(context, policy, timeline, steps, time, span);
+      clock.spec = judged.spec;
+      return judged.timing;
+    }),
+    arrival: () => [float(0), position],
+    timeline,
+    inputs: [input],
+  };
+  const scope: RowScope = new RowScope(own, relation);
+  return relation;
+}
+
+function formOf(context: Context, name: string, ...args: Expr[]): Expr {
+  const span = { start: 0, end: 0 };
+  return FORMS.get(name)?.lower(
+    context,
+    args.map((expr) => ({ expr, span })),
+    span,
+  ) as Expr;
+}
+
+const MIRRORED: Record<ComparisonOperator, ComparisonOperator> = {
+  "=": "=",
+  "<": ">",
+  "<=": ">=",
+  ">": "<",
+  ">=": "<=",
+};
+
+/** Notes the parts of a WHERE that compare a stream's bare `_tp_time` or `_tp_sn` with a constant. */
+export function noteBounds(context: Context, relation: Relation, condition: Expr): void {
+  if (condition.kind === "and") for (const part of condition.args) noteBounds(context, relation, part);
+  // Above a LIMIT or an aggregate, leaving rows unread would change the result.
+  if (condition.kind !== "comparison" || (relation.timeline ?? relation.windowing) === undefined) return;
+  const [left, right] = condition.args;
+  const [column, value, operator] =
+    left.kind === "ref" ? [left, right, condition.operator] : [right, left, MIRRORED[condition.operator]];
+  if (column.kind !== "ref" || refsOf(value).length > 0 || value.type.kind === "any") return;
+  for (const read of relation.inputs.flatMap((input) => context.streamReads.get(input) ?? [])) {
+    if (column.id === read.time.id || column.id === read.position.id)
+      read.bounds.push({ on: column.id === read.time.id ? "time" : "position", operator, value });
+  }
+}

@@ -1,0 +1,75 @@
+/** The forms in which the rows of a query go out. */
+
+import type { Batch } from "../data/batch.ts";
+import type { ErrorDetails } from "../data/errors.ts";
+import { Heap } from "../data/heap.ts";
+import { columnInfoOf, hostValuesOf } from "../database/local.ts";
+import type { Results } from "../database/results.ts";
+import { type Ending, type Opening, TYPED_JSON, toWire, type WirePage } from "../database/wire.ts";
+import { JsonEncoder } from "../formats/json-encoder.ts";
+
+export interface AnswerFormat {
+  readonly mediaType: string;
+  readonly opening: string;
+  /** Keeps proxies from closing a quiet connection. */
+  readonly heartbeat: string;
+  /** Whether a reader can tell an ending from a row. If not, a failure also breaks the connection. */
+  readonly marksEnding: boolean;
+  rows(batch: Batch): string | Uint8Array;
+  ending(error: ErrorDetails | undefined): string;
+}
+
+const line = (message: unknown): string => `${JSON.stringify(message)}\n`;
+
+function encoded(results: Results, write: (out: Heap, writeRow: () => void, batch: Batch, row: number) => void) {
+  const encoder = results.columns.length > 0 ? new JsonEncoder(results.columns, false) : undefined;
+  return (batch: Batch): Uint8Array => {
+    const out = new Heap();
+    for (let row = 0; row < batch.length; row++) write(out, () => encoder?.write(out, batch, row), batch, row);
+    return out.bytes.subarray(0, out.used);
+  };
+}
+
+const jsonLines = (results: Results): AnswerFormat => ({
+  mediaType: "application/x-ndjson",
+  opening: "",
+  heartbeat: "",
+  marksEnding: false,
+  rows: encoded(results, (_, writeRow) => writeRow()),
+  ending: (error) => (error ? line({ error }) : ""),
+});
+
+const serverSentEvents = (results: Results): AnswerFormat => ({
+  mediaType: "text/event-stream",
+  opening: `${results.cursors ? `id: ${results.cursors.first}\n` : ""}event: columns\ndata: ${line(columnInfoOf(results))}\n`,
+  heartbeat: ":\n\n",
+  marksEnding: true,
+  rows: encoded(results, (out, writeRow, batch, row) => {
+    out.appendText(results.cursors ? `id: ${results.cursors.after(batch, row)}\ndata: ` : "data: ");
+    writeRow();
+    out.appendText("\n");
+  }),
+  ending: (error) => `event: ${error ? "error" : "end"}\ndata: ${line(error ?? results.stats)}\n`,
+});
+
+function typedPages(results: Results, id: string): AnswerFormat {
+  const { isLive, cursors, stats } = results;
+  return {
+    mediaType: TYPED_JSON,
+    opening: line({ id, columns: columnInfoOf(results), isLive, cursor: cursors?.first } satisfies Opening),
+    heartbeat: "\n",
+    marksEnding: true,
+    rows: (batch) =>
+      line({
+        rows: Array.from({ length: batch.length }, (_, row) => hostValuesOf(results, batch, row).map(toWire)),
+        cursors: cursors && Array.from({ length: batch.length }, (_, row) => cursors.after(batch, row)),
+        stats,
+      } satisfies WirePage),
+    ending: (error) => line({ error, stats } satisfies Ending),
+  };
+}
+
+export function formatFor(accept: string, results: Results, id: string): AnswerFormat {
+  if (accept.includes(TYPED_JSON)) return typedPages(results, id);
+  return accept.includes("text/event-stream") ? serverSentEvents(results) : jsonLines(results);
+}

@@ -1,0 +1,107 @@
+import swagger from "@fastify/swagger";
+import Fastify, { type FastifyInstance, type FastifyRequest, LogController } from "fastify";
+import { fail } from "../data/errors.ts";
+import type { Engine } from "../database/engine.ts";
+import { fromWire, TYPED_JSON } from "../database/wire.ts";
+import { type Access, gateOf } from "./access.ts";
+import { Bodies, bodyOf, mediaTypeOf, readJson } from "./bodies.ts";
+import { failureOf } from "./failures.ts";
+import { metricsOf } from "./metrics.ts";
+import { DESCRIPTIONS } from "./route-descriptions.ts";
+import { SqlRoute } from "./sql-route.ts";
+
+export interface ServerOptions {
+  readonly token: string;
+  readonly version: string;
+  readonly logLevel: string;
+}
+
+const REQUEST_TIMEOUT_MS = 300_000;
+const SHUTDOWN_GRACE_MS = 10_000;
+const CSV_TYPES = ["text/csv", "application/csv", "text/tab-separated-values"];
+
+export async function createServer(engine: Engine, options: ServerOptions): Promise<FastifyInstance> {
+  const app = Fastify({
+    logger: { level: options.logLevel, stream: process.stderr },
+    logController: new LogController({ disableRequestLogging: true }),
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    routerOptions: { maxParamLength: 2000 },
+  });
+  const gate = gateOf(engine, options.token);
+  const accessOf = ({ headers }: FastifyRequest) => gate(headers.authorization);
+  const metrics = metricsOf(engine);
+  const sqlRoute = new SqlRoute(engine, accessOf);
+  const bodies = new Bodies();
+  engine.onTrouble = (error) => app.log.error(error);
+
+  // The schemas only describe: bodies reach the routes as bytes.
+  app.setValidatorCompiler(() => () => true).setSerializerCompiler(() => JSON.stringify);
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser("*", (request: FastifyRequest, payload: FastifyRequest["raw"]) =>
+    bodies.read(request, payload),
+  );
+  await app.register(swagger, {
+    openapi: {
+      info: { title: "Tidemark", version: options.version },
+      components: { securitySchemes: { token: { type: "http", scheme: "bearer" } } },
+    },
+  });
+
+  app.setNotFoundHandler(({ method }) => fail("not_found", `no such ${method} route; /openapi.json lists them`));
+  app.setErrorHandler((error, request, reply) => {
+    const { status, details } = failureOf(error);
+    if (status >= 500) request.log.error(error);
+    if (status === 401) reply.header("www-authenticate", "Bearer");
+    if (status === 429 || status === 503) reply.header("retry-after", "1");
+    const isUnknownTarget = details.code === "unknown_stream" && request.routeOptions.schema === DESCRIPTIONS.events;
+    reply.code(isUnknownTarget ? 404 : status).send({ error: details });
+  });
+  app.addHook("onResponse", async ({ routeOptions, method, log }, { statusCode: status, elapsedTime: ms }) => {
+    const route = routeOptions.url ?? "unknown";
+    metrics.requestSeconds.observe({ route, status }, ms / 1000);
+    log[status < 400 ? "debug" : "info"]({ method, route, status, ms }, "answered");
+  });
+  app.addHook("preClose", async () => {
+    sqlRoute.endLiveQueries();
+    // A connection that was busy when the shutdown began would otherwise be kept alive.
+    setInterval(() => app.server.closeIdleConnections(), 20).unref();
+    setTimeout(() => app.server.closeAllConnections(), SHUTDOWN_GRACE_MS).unref();
+  });
+
+  /** The token is checked before the body is read. */
+  const route = (name: keyof typeof DESCRIPTIONS, ...allowed: Access[]) => ({
+    schema: DESCRIPTIONS[name],
+    onRequest: async (request: FastifyRequest) => {
+      const access = accessOf(request);
+      if (access !== "owner" && !allowed.includes(access)) fail("forbidden", `this token may only ${access}`);
+    },
+  });
+
+  app.get("/health", { schema: DESCRIPTIONS.health }, async () => ({ status: "ok" }));
+  app.get("/openapi.json", route("openapi", "read", "ingest"), async () => app.swagger());
+  app.get("/metrics", route("metrics", "read"), (_, reply) => {
+    reply.type(metrics.registry.contentType);
+    return metrics.registry.metrics();
+  });
+  app.post("/v1/access", route("access", "read", "ingest"), async (request) => ({ access: accessOf(request) }));
+  app.post("/v1/sql", route("sql", "read"), (request, reply) => sqlRoute.answer(request, reply));
+  app.post("/v1/idle", route("idle", "read", "ingest"), async (request) => {
+    const ids = readJson(request, (text): string[] => [...(JSON.parse(text || "{}").queries ?? [])]);
+    await engine.idle();
+    return sqlRoute.progressOf(ids);
+  });
+  app.post("/v1/streams/:name/events", route("events", "ingest"), async (request) => {
+    const stream = engine.writable({ text: (request.params as { name: string }).name });
+    const type = mediaTypeOf(request);
+    const how = { key: request.headers["idempotency-key"] as string | undefined };
+    const { rows, isDuplicate } = await (type === TYPED_JSON
+      ? stream.write(
+          (incoming) => incoming.addObjects(readJson(request, (text) => JSON.parse(text).map(fromWire))),
+          how,
+        )
+      : stream.writeBody(bodyOf(request), CSV_TYPES.includes(type), how));
+    metrics.ingestedRows.inc({ stream: stream.name }, rows);
+    return { rows, duplicate: isDuplicate };
+  });
+  return app;
+}

@@ -1,0 +1,161 @@
+/** The statements other than queries. */
+
+import { fail } from "../data/errors.ts";
+import type { ColumnDefinition, CreateStream, CreateView, Expr, Insert, Name, Setting, Statement, Ttl } from "./ast.ts";
+import type { Cursor } from "./cursor.ts";
+import { parseExpression, parseQuotedSql } from "./expression-parser.ts";
+import { parseQuery, parseSetting } from "./query-parser.ts";
+import { parseType } from "./type-parser.ts";
+
+export function parseStatement(cursor: Cursor): Statement {
+  if (cursor.accept("create token")) {
+    const name = cursor.anyName("the name of the token");
+    const access =
+      (["read", "ingest"] as const).find((each) => cursor.accept(`for ${each}`)) ??
+      cursor.unexpected("FOR READ or FOR INGEST");
+    return { kind: "token", name, access };
+  }
+  if (cursor.accept("drop token"))
+    return { kind: "token", name: cursor.anyName("the name of a token"), access: undefined };
+  if (cursor.accept("show tokens")) return { kind: "show", what: "tokens" };
+  if (cursor.accept("explain")) return { kind: "explain", query: cursor.nested(() => parseQuery(cursor)) };
+  if (cursor.accept("create")) return parseCreate(cursor);
+  if (cursor.accept("insert into")) return parseInsert(cursor);
+  if (cursor.accept("alter stream")) return parseAlter(cursor);
+  if (cursor.accept("drop")) {
+    const what = cursor.accept("stream") ? "stream" : acceptView(cursor) ? "view" : cursor.unexpected("STREAM or VIEW");
+    return { kind: "drop", what, ifExists: cursor.accept("if exists"), name: cursor.anyName("a name") };
+  }
+  if (cursor.accept("delete from")) {
+    const name = streamName(cursor);
+    cursor.expect("where");
+    return { kind: "delete", name, where: parseExpression(cursor) };
+  }
+  if (cursor.accept("truncate")) {
+    cursor.accept("stream");
+    return { kind: "delete", name: streamName(cursor), where: undefined };
+  }
+  if (cursor.accept("show streams")) return { kind: "show", what: "streams" };
+  if (cursor.accept("show views") || cursor.accept("show materialized views")) return { kind: "show", what: "views" };
+  if (cursor.accept("show create")) {
+    if (!cursor.accept("stream")) acceptView(cursor);
+    return { kind: "describe", name: cursor.anyName("a name"), asSql: true };
+  }
+  if (cursor.accept("describe") || cursor.accept("desc"))
+    return { kind: "describe", name: cursor.anyName("a name"), asSql: false };
+  cursor.accept("system");
+  for (const verb of ["pause", "resume", "unpause"]) {
+    if (!cursor.accept(verb)) continue;
+    acceptView(cursor);
+    return { kind: "pause", name: cursor.anyName("the name of a view"), isPaused: verb === "pause" };
+  }
+  return cursor.nested(() => parseQuery(cursor));
+}
+
+const acceptView = (cursor: Cursor): boolean => cursor.accept("view") || cursor.accept("materialized view");
+const streamName = (cursor: Cursor): Name => cursor.anyName("the name of a stream");
+
+function parseCreate(cursor: Cursor): CreateStream | CreateView {
+  const orReplace = cursor.accept("or replace");
+  const isMaterialized = cursor.at("materialized");
+  if (acceptView(cursor)) {
+    const ifNotExists = cursor.accept("if not exists");
+    const name = cursor.anyName("the name of the view");
+    const target = isMaterialized && cursor.accept("into") ? streamName(cursor) : undefined;
+    cursor.expect("as");
+    return {
+      kind: "createView",
+      name,
+      isMaterialized,
+      orReplace,
+      ifNotExists,
+      target,
+      query: cursor.nested(() => parseQuery(cursor)),
+    };
+  }
+  if (orReplace) cursor.unexpected("VIEW or MATERIALIZED VIEW");
+  const isPartial = cursor.accept("table");
+  if (!isPartial && !cursor.accept("stream")) cursor.unsupported("CREATE of anything but a STREAM, a TABLE or a VIEW");
+  const ifNotExists = cursor.accept("if not exists");
+  const name = streamName(cursor);
+  const columns = cursor.parenthesized(() => cursor.list(() => parseColumn(cursor)));
+  const seen = new Set<string>();
+  for (const { name: column } of columns) {
+    if (seen.has(column.text)) fail("duplicate_column", `the column "${column.text}" is declared twice`, column.span);
+    seen.add(column.text);
+  }
+  if (cursor.at("primary key")) cursor.unsupported("a stream with a PRIMARY KEY");
+  const ttl = cursor.accept("ttl") ? parseTtl(cursor) : undefined;
+  const settings: Setting[] = [];
+  const expressions: { eventTime?: Expr; sharding?: Expr } = {};
+  const quoted = (): Expr => {
+    if (cursor.peek().kind !== "string") return parseExpression(cursor);
+    return seen.has(cursor.peek().text)
+      ? { kind: "reference", name: cursor.peek().text, span: cursor.next() }
+      : parseQuotedSql(cursor, parseExpression);
+  };
+  const settingSpans = !cursor.accept("settings")
+    ? []
+    : cursor.list(() => {
+        const first = cursor.peek();
+        if (cursor.accept("event_time_column =")) expressions.eventTime = quoted();
+        else if (cursor.accept("sharding_expr =")) expressions.sharding = quoted();
+        else settings.push(parseSetting(cursor));
+        return cursor.spanFrom(first);
+      });
+  return { kind: "createStream", name, ifNotExists, columns, isPartial, ttl, ...expressions, settings, settingSpans };
+}
+
+function parseColumn(cursor: Cursor): ColumnDefinition {
+  const name = cursor.anyName("a column name");
+  const type = cursor.at("default") || cursor.at("alias") ? undefined : parseType(cursor);
+  cursor.accept("null");
+  const isAlias = cursor.accept("alias");
+  const fallback = isAlias || cursor.accept("default") ? parseExpression(cursor) : undefined;
+  if (cursor.accept("comment")) cursor.next();
+  return { name, type, fallback, isAlias, span: cursor.spanFrom(name.span) };
+}
+
+/** `30d`, `_tp_time + 30d` or `to_datetime(_tp_time) + interval 30 day`. */
+function parseTtl(cursor: Cursor): Ttl {
+  const expr = parseExpression(cursor);
+  cursor.accept("delete");
+  const [time, length] = expr.kind === "call" && expr.name === "plus" ? expr.args : [undefined, expr];
+  const column = time?.kind === "call" && /^to_datetime(64)?$/i.test(time.name) ? time.args[0] : time;
+  if (
+    length.kind !== "interval" ||
+    length.interval.count <= 0 ||
+    (column !== undefined && column.kind !== "reference")
+  ) {
+    fail("bad_ttl", "a TTL is the event time plus an interval", expr.span, "write TTL _tp_time + 30d");
+  }
+  return { interval: length.interval, column };
+}
+
+function parseAlter(cursor: Cursor): Statement {
+  const name = streamName(cursor);
+  if (cursor.accept("add column"))
+    return { kind: "addColumn", name, ifNotExists: cursor.accept("if not exists"), column: parseColumn(cursor) };
+  if (cursor.accept("modify ttl")) return { kind: "setTtl", name, ttl: parseTtl(cursor) };
+  if (cursor.accept("remove ttl")) return { kind: "setTtl", name, ttl: undefined };
+  if (cursor.accept("modify setting")) return { kind: "setSetting", name, setting: parseSetting(cursor) };
+  return cursor.unexpected("ADD COLUMN, MODIFY TTL, REMOVE TTL or MODIFY SETTING");
+}
+
+function parseInsert(cursor: Cursor): Insert {
+  const name = streamName(cursor);
+  const hasColumns = cursor.at("(") && !cursor.at("select", 1) && !cursor.at("with", 1);
+  const column = (): Expr => {
+    if (cursor.at("*")) return parseExpression(cursor);
+    const { text, span } = cursor.anyName("a column name");
+    return { kind: "reference", name: text, span };
+  };
+  const columns = hasColumns ? cursor.parenthesized(() => cursor.list(column)) : undefined;
+  const key = cursor.accept("settings idempotent_id =") ? cursor.next().text : undefined;
+  if (!cursor.accept("values"))
+    return { kind: "insert", name, columns, key, source: cursor.nested(() => parseQuery(cursor)) };
+  const rows: Expr[][] = [];
+  do rows.push(cursor.parenthesized(() => cursor.list(() => parseExpression(cursor))));
+  while (cursor.accept(",") || cursor.at("("));
+  return { kind: "insert", name, columns, key, source: rows };
+}

@@ -1,0 +1,70 @@
+import type { Interval } from "../data/calendar.ts";
+import type { Dialect } from "../sql/ast.ts";
+import type { Disk } from "./disk.ts";
+import { damaged, readChecked, writeChecked } from "./whole-files.ts";
+
+export interface ColumnRecord {
+  readonly id: number;
+  readonly name: string;
+  /** Its definition, as CREATE STREAM has it. */
+  readonly sql: string;
+  /** The position from which it is stored. */
+  readonly since: number;
+}
+
+export interface StreamRecord {
+  readonly id: number;
+  readonly salt: number;
+  readonly name: string;
+  readonly dialect: Dialect;
+  readonly columns: readonly ColumnRecord[];
+  /** As CREATE STREAM has them, each `name = value`. */
+  readonly settings: readonly string[];
+  readonly ttl?: Interval | undefined;
+  /** Rows before this time had expired when the TTL was last changed, and stay so. */
+  readonly expiredBefore?: number | undefined;
+}
+
+export interface MaterializationRecord {
+  readonly id: number;
+  /** The id of the stream that it writes to, which `ownsTarget` if it was made for the view. */
+  readonly target: number;
+  readonly ownsTarget: boolean;
+  readonly isPaused: boolean;
+}
+
+export interface ViewRecord {
+  readonly name: string;
+  readonly sql: string;
+  readonly dialect: Dialect;
+  /** The names of the streams and views that it reads. */
+  readonly reads: readonly string[];
+  readonly materialized?: MaterializationRecord | undefined;
+}
+
+export interface TokenRecord {
+  readonly name: string;
+  readonly access: "read" | "ingest";
+  /** SHA-256 of the secret, in hexadecimal. */
+  readonly hash: string;
+}
+
+export interface CatalogRecord {
+  readonly nextId: number;
+  readonly streams: readonly StreamRecord[];
+  readonly views: readonly ViewRecord[];
+  readonly tokens: readonly TokenRecord[];
+}
+
+const CATALOG = "catalog";
+
+export function readCatalog(disk: Disk): CatalogRecord | undefined {
+  const names = disk.names();
+  if (names.includes(CATALOG)) return JSON.parse(readChecked(disk, CATALOG).toString());
+  return names.some((name) => /^s\d+-\d{16}-\d+\.log$/.test(name))
+    ? damaged(CATALOG, "it is missing, although there are streams")
+    : undefined;
+}
+
+export const writeCatalog = (disk: Disk, catalog: CatalogRecord): Promise<void> =>
+  writeChecked(disk, CATALOG, Buffer.from(JSON.stringify(catalog, null, 1)));

@@ -1,0 +1,160 @@
+import { setImmediate as yieldToOthers } from "node:timers/promises";
+import { TidemarkError } from "../data/errors.ts";
+import { ColumnBuilder } from "./column-codec.ts";
+import type { Disk } from "./disk.ts";
+import { FrameRows } from "./frame-rows.ts";
+import { encodeFrame, type Frame, type FrameInfo, FrameReader, POSITION_COLUMN, TIME_COLUMN } from "./frames.ts";
+import { checkVersion, damaged, readChecked, replaceFile, writeChecked } from "./whole-files.ts";
+
+/** Frames that follow each other in a segment. */
+export interface Extent
+  extends Pick<Frame, "offset" | "nextOffset" | "first" | "end" | "rows" | "minTime" | "maxTime"> {}
+
+const extentOf = ({ offset, nextOffset, first, end, rows, minTime, maxTime }: Extent): Extent => ({
+  offset,
+  nextOffset,
+  first,
+  end,
+  rows,
+  minTime,
+  maxTime,
+});
+
+export function joinedExtents(a: Extent, b: Extent): Extent {
+  return {
+    ...a,
+    nextOffset: b.nextOffset,
+    end: b.end,
+    rows: a.rows + b.rows,
+    minTime: Math.min(a.minTime, b.minTime),
+    maxTime: Math.max(a.maxTime, b.maxTime),
+  };
+}
+
+/** In a sealed segment, frames smaller than this share an entry of the index. */
+const INDEXED_BYTES = 128 * 1024;
+
+export const SEGMENT_NAME = /^s(\d+)-(\d+)-(\d+)\.(?:log|index)$/;
+
+/** One file of a stream's log. Rewriting it makes a file of the next generation, which replaces it. */
+export class Segment {
+  readonly name: string;
+  readonly first: number;
+  readonly generation: number;
+  size = 0;
+  /** Its frames that have rows. */
+  extents: Extent[] = [];
+  private readonly disk: Disk;
+  private readonly stream: { readonly id: number; readonly salt: number };
+  private readers = 0;
+  private onUnread: (() => void) | undefined;
+
+  constructor(disk: Disk, stream: Segment["stream"], first: number, generation: number) {
+    this.disk = disk;
+    this.stream = stream;
+    this.first = first;
+    this.generation = generation;
+    this.name = `s${stream.id}-${String(first).padStart(16, "0")}-${generation}.log`;
+  }
+
+  private get indexName(): string {
+    return this.name.replace(/log$/, "index");
+  }
+
+  reader(limit = this.size): FrameReader {
+    return new FrameReader(this.disk, this.name, this.stream.salt, limit);
+  }
+
+  /** Notes a frame that has been written at the end. */
+  extend(info: Omit<Extent, "offset" | "nextOffset">, byteLength: number): void {
+    if (info.rows > 0) this.extents.push(extentOf({ ...info, offset: this.size, nextOffset: this.size + byteLength }));
+    this.size += byteLength;
+  }
+
+  /** Reads and checks every frame. Afterwards `size` leaves out a last write that was cut short. */
+  scan(visit: (frame: Frame) => void): void {
+    for (const frame of this.reader(this.disk.size(this.name)).soundFrames()) {
+      if (frame.offset === 0) checkVersion(this.name, frame.format ?? 0);
+      this.extend(frame, frame.nextOffset - frame.offset);
+      visit(frame);
+    }
+    if (this.size === 0) damaged(this.name, "its first frame fails its checksum");
+  }
+
+  /** For a segment that is no longer written to. The index only saves a scan, so a bad one is made anew. */
+  loadSealed(hasIndex: boolean): void {
+    try {
+      if (hasIndex) Object.assign(this, JSON.parse(readChecked(this.disk, this.indexName).toString()));
+    } catch (error) {
+      if (!(error instanceof TidemarkError)) throw error;
+    }
+    if (this.size === 0) this.scan(() => {});
+    if (this.size !== this.disk.size(this.name))
+      damaged(this.name, `it should end with a whole frame at byte ${this.size}`);
+  }
+
+  async seal(): Promise<void> {
+    const extents: Extent[] = [];
+    for (const extent of this.extents) {
+      const last = extents.at(-1);
+      if (last && extent.nextOffset - last.offset <= INDEXED_BYTES)
+        extents[extents.length - 1] = joinedExtents(last, extent);
+      else extents.push(extent);
+    }
+    this.extents = extents;
+    await writeChecked(this.disk, this.indexName, Buffer.from(JSON.stringify({ size: this.size, extents })));
+  }
+
+  /** Keeps the file until the function returned is called. */
+  hold(): () => void {
+    this.readers++;
+    return () => {
+      if (--this.readers === 0) this.onUnread?.();
+    };
+  }
+
+  async remove(): Promise<void> {
+    if (this.readers > 0) await new Promise<void>((resolve) => (this.onUnread = resolve));
+    this.disk.remove(this.indexName);
+    this.disk.remove(this.name);
+  }
+
+  /** The next generation, with only the rows that `isKept` wants. Each keeps its position. */
+  async rewritten(isKept: (position: number, time: number) => boolean): Promise<Segment> {
+    const next = new Segment(this.disk, this.stream, this.first, this.generation + 1);
+    await replaceFile(this.disk, next.name, this.keptFrames(isKept, next));
+    return next;
+  }
+
+  private async *keptFrames(isKept: (position: number, time: number) => boolean, next: Segment): AsyncIterable<Buffer> {
+    for (let offset = 0; offset < this.size; await yieldToOthers()) {
+      const reader = this.reader();
+      const frame = reader.frameAt(offset);
+      const ids = new Set([TIME_COLUMN, POSITION_COLUMN, ...frame.columns.map(([id]) => id)]);
+      const rows = new FrameRows(ids);
+      rows.add(reader, frame);
+      const [positions, times] = [POSITION_COLUMN, TIME_COLUMN].map((id) => rows.column(id).numbers);
+      rows.retain((row) => isKept(positions[row], times[row]));
+      offset = frame.nextOffset;
+      if (rows.length === 0 && frame.offset > 0) continue;
+      if (rows.length === frame.end - frame.first) ids.delete(POSITION_COLUMN);
+      const builders = new Map([...ids].map((id) => [id, new ColumnBuilder()]));
+      for (const [id, builder] of builders) builder.add(rows.column(id), rows.length);
+      const { format, first, end, appends } = frame;
+      const info: FrameInfo = { format, first, end, appends, rows: rows.length, ...timeRange(times, rows.length) };
+      const bytes = encodeFrame(info, builders, this.stream.salt, next.size);
+      next.extend(info, bytes.length);
+      yield bytes;
+    }
+  }
+}
+
+/** Without rows it is empty. JSON has no infinity, so the bounds are merely far out. */
+export function timeRange(times: Float64Array, count: number): { minTime: number; maxTime: number } {
+  let [minTime, maxTime] = [Number.MAX_SAFE_INTEGER, -Number.MAX_SAFE_INTEGER];
+  for (let row = 0; row < count; row++) {
+    if (times[row] < minTime) minTime = times[row];
+    if (times[row] > maxTime) maxTime = times[row];
+  }
+  return { minTime, maxTime };
+}

@@ -1,0 +1,152 @@
+// The built server over HTTP, and the shell.
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { gzipSync } from "node:zlib";
+import { expect, test } from "vitest";
+import { tidemark } from "./support/cli.mjs";
+import { newFolder, serve, TOKEN } from "./support/server.mjs";
+
+const EVENTS = "/v1/streams/s/events";
+const bearer = (token) => ({ authorization: `Bearer ${token}` });
+
+async function withStream(folder = newFolder()) {
+  const server = await serve(folder);
+  const sql = async (text, headers) => (await server.post("/v1/sql", text, headers)).text();
+  await sql("create stream if not exists s (id string, v int64)");
+  return { ...server, sql };
+}
+
+async function readUntil(reader, ending) {
+  let text = "";
+  while (!text.includes(ending)) text += Buffer.from((await reader.read()).value);
+  return text;
+}
+
+test("the first start makes a private token, which all but /health need", async () => {
+  const folder = newFolder();
+  const { url, post } = await serve(folder, { token: "" });
+  const path = join(folder, "tidemark-data", "token");
+  expect(statSync(path).mode & 0o777).toBe(0o600);
+  const statuses = await Promise.all(["/health", "/metrics", "/openapi.json"].map((route) => fetch(url + route)));
+  expect(statuses.map(({ status }) => status)).toEqual([200, 401, 401]);
+  expect((await post("/v1/sql", "select 1", bearer("wrong"))).status).toBe(401);
+  expect((await post("/v1/sql", "select 1", bearer(readFileSync(path, "utf8").trim()))).status).toBe(200);
+  expect(
+    (await tidemark(folder, ["sql", "--url", url, "-e", "select 1 as a"], { env: { TIDEMARK_TOKEN: "" } })).stdout,
+  ).toBe('{"a":1}\n');
+});
+
+test("a token reads or ingests, until it is revoked", async () => {
+  const { post, sql } = await withStream();
+  const [reader, writer] = [await sql("create token r for read"), await sql("create token w for ingest")].map((text) =>
+    bearer(JSON.parse(text).token),
+  );
+  const statuses = async (token) => [
+    (await post("/v1/sql", "select * from table(s)", token)).status,
+    (await post("/v1/sql", "select 1; drop stream s", token)).status,
+    (await post(EVENTS, '{"v":1}', token)).status,
+  ];
+  expect([await statuses(reader), await statuses(writer)]).toEqual([
+    [200, 403, 403],
+    [403, 403, 200],
+  ]);
+  const live = (await post("/v1/sql", "select v from s", { ...reader, accept: "text/event-stream" })).text();
+  await sql("drop token r; insert into s (v) values (777)");
+  expect(await statuses(reader)).toEqual([401, 401, 401]);
+  expect(await live).toMatch(/revoked/);
+  expect(await live).not.toMatch(/"v":777/);
+});
+
+test("ingest takes JSON Lines, JSON, CSV and gzip", async () => {
+  const { post, sql } = await withStream();
+  await post(EVENTS, '{"v":1}\n\n{"v":9223372036854775807}\r\n');
+  await post(EVENTS, '[\n {"v": 3},\n {"V": 4}\n]', { "content-type": "application/json" });
+  await post(EVENTS, "\ufeffID;V\r\n007;5\r\n", { "content-type": "text/csv" });
+  expect(await (await post(EVENTS, gzipSync('{"v":6}'), { "content-encoding": "gzip" })).json()).toEqual({
+    rows: 1,
+    duplicate: false,
+  });
+  expect((await sql("select v from table(s)")).match(/\d+/g)).toEqual(["1", "9223372036854775807", "3", "4", "5", "6"]);
+  expect(await sql("select id from table(s) where v = 5")).toBe('{"id":"007"}\n');
+});
+
+test.each([
+  ["a bad value", '{"v":1}\n{"v":"x"}', {}, 400, /line 2/],
+  ["broken JSON", '{"v":1}\n{"v":1}\n{"v":', {}, 400, /line 3/],
+  ["an unknown field", '[{"v":1},{"w":1}]', {}, 400, /row 2.*no column/],
+  ["a bad cell", "v\n1\nx\n", { "content-type": "text/csv" }, 400, /line 3/],
+  ["broken gzip", "plain", { "content-encoding": "gzip" }, 400, /cannot be read/],
+  [
+    "gzip that grows too large",
+    gzipSync(Buffer.alloc(70 * 2 ** 20, " ")),
+    { "content-encoding": "gzip" },
+    413,
+    /64 MB/,
+  ],
+])("a request with %s is refused whole", async (_, body, headers, status, message) => {
+  const { post, sql } = await withStream();
+  const response = await post(EVENTS, body, headers);
+  expect([response.status, (await response.json()).error.message]).toEqual([status, expect.stringMatching(message)]);
+  expect(await sql("select * from table(s)")).toBe("");
+});
+
+test("JSON carries parameters, and errors have a status", async () => {
+  const { post, sql } = await withStream();
+  const json = { "content-type": "application/json" };
+  expect(await sql('{"sql":"select ? as n","params":[9007199254740993]}', json)).toBe('{"n":9007199254740993}\n');
+  const failures = [
+    post("/v1/sql", "{", json),
+    post("/v1/sql", "selec"),
+    post("/v1/streams/none/events", "{}"),
+    post("/x"),
+  ];
+  expect((await Promise.all(failures)).map(({ status }) => status)).toEqual([400, 400, 404, 404]);
+});
+
+test("server-sent events resume from their last id", async () => {
+  const { post } = await withStream();
+  const subscribe = async (headers) =>
+    (await post("/v1/sql", "select v from s", { accept: "text/event-stream", ...headers })).body.getReader();
+  const first = await subscribe();
+  await post(EVENTS, '{"v":1}\n{"v":2}');
+  const [, id] = /id: (.*)\ndata: \{"v":1\}/.exec(await readUntil(first, '{"v":2}'));
+  expect(await readUntil(await subscribe({ "last-event-id": id }), '{"v":2}')).not.toContain('{"v":1}');
+});
+
+test("it describes itself, and counts", async () => {
+  const { url, post } = await withStream();
+  await post(EVENTS, '{"v":1}');
+  const get = (route) => fetch(url + route, { headers: bearer(TOKEN) });
+  expect(Object.keys((await (await get("/openapi.json")).json()).paths)).toContain("/v1/streams/{name}/events");
+  expect(await (await get("/metrics")).text()).toContain('tidemark_stream_rows{stream="s"} 1');
+});
+
+test("a second server is refused; the first stops gracefully, and remembers its keys", async () => {
+  const folder = newFolder();
+  const { post, stop } = await withStream(folder);
+  await expect(serve(folder)).rejects.toThrow(/locked/);
+  await post(EVENTS, '{"v":1}', { "idempotency-key": "k" });
+  const live = (await post("/v1/sql", "select v from s", { accept: "text/event-stream" })).text();
+  const { status, stderr } = await stop("SIGTERM");
+  expect([status, await live]).toEqual([0, expect.stringContaining("shutting down")]);
+  expect(
+    stderr
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line).msg),
+  ).toContain("shutting down");
+  const again = await (await serve(folder)).post(EVENTS, '{"v":1}', { "idempotency-key": "k" });
+  expect(await again.json()).toEqual({ rows: 0, duplicate: true });
+});
+
+test("the shell runs a piped script, and shows where an error is", async () => {
+  const { url } = await withStream();
+  const shell = (args, stdin) =>
+    tidemark(newFolder(), ["sql", "--url", url, ...args], { stdin, env: { TIDEMARK_TOKEN: TOKEN } });
+  const script = "insert into s (id, v) values ('a;', 1);\nselect id, v\nfrom table(s);\n";
+  expect((await shell(["--format", "table"], script)).stdout).toBe("id  v\n──  ─\na;  1\n");
+  expect(await shell(["-e", "select vv from s"])).toMatchObject({
+    status: 1,
+    stderr: expect.stringContaining("query:1:8"),
+  });
+});

@@ -1,0 +1,148 @@
+// Streams, views and retention, on a real folder and a manual clock.
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { open } from "../src/index.ts";
+import { newFolder, rowsOf, rowsSoFar } from "./support/server.mjs";
+
+const at = (seconds) => new Date(Date.UTC(2026, 0, 1) + seconds * 1000);
+const ARRAYS = { rowMode: "array" };
+const STREAM = "create stream s (id string, v int64)";
+
+async function opened(sql, dir = newFolder(), threads = 1) {
+  const db = await open({ dir, threads, clock: "manual" });
+  onTestFinished(() => db.close());
+  if (sql) await db.exec(sql);
+  const holds = (text) => readdirSync(dir).some((name) => readFileSync(join(dir, name)).includes(text));
+  const reopened = (threads) => db.close().then(() => opened("", dir, threads));
+  const settled = (query) => db.idle().then(() => rowsOf(db, query));
+  return { db, dir, holds, reopened, settled };
+}
+
+test("event time comes from its column, and defaults fill gaps", async () => {
+  const { db } = await opened("create stream s (t string, v int64 default 5) settings event_time_column='t'");
+  await db.insert("s", [{ t: "2026-01-01 00:00:07" }]);
+  expect(await rowsOf(db, "select _tp_time, v from table(s)")).toEqual([[at(7), 5]]);
+});
+
+test("an added column, rows and keys outlive a restart", async () => {
+  const first = await opened(STREAM);
+  await first.db.insert("s", [{ v: 1 }], { idempotencyKey: "k" });
+  await first.db.exec("alter stream s add column w int32 default v + 10; insert into s (v, w) values (2, 3)");
+  const { db } = await first.reopened();
+  expect((await db.insert("s", [{ v: 1 }], { idempotencyKey: "k" })).isDuplicate).toBe(true);
+  expect((await rowsOf(db, "select v, w from table(s)")).flat()).toEqual([1, 11, 2, 3]);
+  expect((await rowsOf(db, "describe s")).map(([name]) => name)).toEqual(["id", "v", "w", "_tp_time"]);
+});
+
+test("a folder opens once at a time", async () => {
+  const { dir } = await opened(STREAM);
+  await expect(open({ dir })).rejects.toMatchObject({ code: "locked" });
+});
+
+test("DELETE takes rows off the disk before it answers", async () => {
+  const { db, holds } = await opened(STREAM);
+  await db.insert("s", [{ id: "forget me" }, { id: "keep me" }]);
+  expect(await rowsOf(db, "delete from s where id like 'forget%'")).toEqual([[1]]);
+  expect(await rowsOf(db, "select id from table(s)")).toEqual([["keep me"]]);
+  expect([holds("forget me"), holds("keep me")]).toEqual([false, true]);
+});
+
+test("expired rows are not returned, and their space comes back", async () => {
+  const { db, holds } = await opened(`${STREAM} ttl _tp_time + interval 1 minute`);
+  await db.insert("s", [{ id: "old row" }]);
+  await db.advance(50_000);
+  await db.insert("s", [{ id: "new row" }]);
+  await db.advance(10_001);
+  expect(await rowsOf(db, "select id from table(s)")).toEqual([["new row"]]);
+  await db.advance(20_000);
+  expect([holds("old row"), holds("new row")]).toEqual([false, true]);
+});
+
+test("a stream over its size loses its oldest rows", async () => {
+  const { db } = await opened(`${STREAM} settings retention_bytes='100KB'`);
+  for (let v = 0; v < 50; v++) await db.insert("s", [{ id: "x".repeat(10_000), v }]);
+  await db.advance(10_000);
+  const [[count, least, most]] = await rowsOf(db, "select count(), min(v), max(v) from table(s)");
+  expect([most, least]).toEqual([49, 50 - count]);
+  expect(count).toBeLessThan(11);
+  expect(count).toBeGreaterThan(4);
+});
+
+test("a running aggregate emits by period, or on each update", async () => {
+  const { db } = await opened(STREAM);
+  const periodic = await db.query("select sum(v) from s emit periodic 5s", ARRAYS);
+  const updates = await db.query("select sum(v) from s emit on update", ARRAYS);
+  for (const v of [1, 2]) await db.insert("s", [{ v }]).then(() => db.idle());
+  await db.advance(5000);
+  expect(await rowsSoFar(db, periodic)).toEqual([[3]]);
+  expect(await rowsSoFar(db, updates)).toEqual([[1], [3]]);
+});
+
+test("a delay holds a window open, and a timeout closes it", async () => {
+  const { db } = await opened(STREAM);
+  const sql =
+    "select sum(v) from tumble(s, 10s) group by window_end emit after window close with delay 5s and timeout 20s";
+  const query = await db.query(sql, ARRAYS);
+  for (const v of [1, 12, 2, 15]) await db.insert("s", [{ v, _tp_time: at(v) }]);
+  await db.advance(21_000);
+  expect(await rowsSoFar(db, query)).toEqual([[3], [27]]);
+});
+
+test("a view keeps its state across a restart at another thread count", async () => {
+  const first = await opened(`${STREAM} settings shards=3;
+    create materialized view m as select window_end, id, sum(v) as total from tumble(s, 10s) group by window_end, id`);
+  for (const v of [1, 11]) await first.db.insert("s", [{ id: "a", v, _tp_time: at(v) }]);
+  await first.db.idle();
+  const { db, settled } = await first.reopened(3);
+  for (const v of [12, 21]) await db.insert("s", [{ id: "a", v, _tp_time: at(v) }]);
+  expect(await settled("select window_end, total from table(m)")).toEqual([
+    [at(10), 1],
+    [at(20), 23],
+  ]);
+});
+
+test("a paused view catches up, and feeds another through its target", async () => {
+  const { db, settled } =
+    await opened(`${STREAM}; create stream t (id string, v int64) settings shards=4, sharding_expr='id';
+    create materialized view m into t as select id, v * 2 as v from s;
+    create materialized view n as select v + 1 as v from t;
+    pause materialized view m`);
+  await db.insert("s", [{ id: "a", v: 1 }]);
+  expect(await settled("select v from table(n)")).toEqual([]);
+  await db.exec("resume materialized view m");
+  expect(await settled("select v from table(n)")).toEqual([[3]]);
+  await expect(db.exec("drop stream t")).rejects.toMatchObject({ code: "in_use" });
+});
+
+test("a row that fails a view is set aside, once", async () => {
+  const first = await opened(`${STREAM}; create materialized view m as select cast(id as int32) as n from s`);
+  await first.db.insert("s", [{ id: "1" }, { id: "two" }, { id: "3" }]);
+  await first.db.idle();
+  const { settled } = await first.reopened();
+  expect(await settled("select n from table(m)")).toEqual([[1], [3]]);
+  expect(await settled("select view, position, reason from table(_tp_rejected)")).toEqual([
+    ["m", 1, expect.stringContaining("two")],
+  ]);
+});
+
+test("CREATE OR REPLACE rebuilds a view from history", async () => {
+  const { db, settled } = await opened(`${STREAM}; create materialized view m as select v from s`);
+  await db.insert("s", [{ v: 1 }]);
+  await db.exec("create or replace materialized view m as select v * 10 as v from s");
+  await db.insert("s", [{ v: 2 }]);
+  expect(await settled("select v from table(m)")).toEqual([[10], [20]]);
+});
+
+test("a long history gives one answer on one thread and on three", async () => {
+  const first = await opened(STREAM);
+  for (let i = 0; i < 30; i++) {
+    const rows = Array.from({ length: 50_000 }, (_, j) => ({ id: `k${j % 7}`, v: j, _tp_time: at(i) }));
+    await first.db.insert("s", rows);
+  }
+  const sql =
+    "select window_end, id, count(), sum(v) from tumble(table(s), 10s) group by window_end, id order by window_end, id";
+  const alone = await rowsOf(first.db, sql);
+  expect(alone.reduce((total, row) => total + row[2], 0)).toBe(1_500_000);
+  expect(await rowsOf((await first.reopened(3)).db, sql)).toEqual(alone);
+});
