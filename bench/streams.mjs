@@ -116,7 +116,10 @@ const CASES = {
       }
       const batches = batchesOf(1e6, BATCH_ROWS);
       const bodies = batches.map(bodyOf);
-      const seconds = await secondsOf(() => paced(bodies, 100, post).then(() => db.idle()));
+      // Requests that overtook each other would make rows late.
+      let last = Promise.resolve();
+      const inOrder = (body) => (last = last.then(() => post(body)));
+      const seconds = await secondsOf(() => paced(bodies, 100, inOrder).then(() => db.idle()));
       const end = (await firstValue(db, "select max(window_end) from table(v99)")).toISOString();
       const expected = batches.flat().filter(({ ts, reading }) => ts < end && Number(reading) >= 49.5).length;
       assert.equal(await firstValue(db, "select sum(n) from table(v99)"), expected);

@@ -35,6 +35,22 @@ test("an added column, rows and keys outlive a restart", async () => {
   expect((await rowsOf(db, "describe s")).map(([name]) => name)).toEqual(["id", "v", "w", "_tp_time"]);
 });
 
+test.each([
+  ["_tp_time = $1 or _tp_time = $2", [1, 3]],
+  ["_tp_time in ($1, $2)", [1, 3]],
+  ["_tp_time between $1 and $2", [1, 2, 3]],
+  ["_tp_time != $1", [0, 2, 3, 4]],
+  ["_tp_time < $1 or _tp_sn > 3", [0, 4]],
+  ["_tp_time > $1 and (_tp_time < $2 or _tp_time > $2)", [2, 4]],
+])("where %s reads history, live or as a table", async (condition, values) => {
+  const { db } = await opened(STREAM);
+  for (let v = 0; v < 5; v++) await db.insert("s", [{ v, _tp_time: at(v) }]);
+  for (const source of ["s", "table(s)"]) {
+    const query = await db.query(`select v from ${source} where ${condition}`, { ...ARRAYS, params: [at(1), at(3)] });
+    expect((await rowsSoFar(db, query)).flat()).toEqual(values);
+  }
+});
+
 test("a folder opens once at a time", async () => {
   const { dir } = await opened(STREAM);
   await expect(open({ dir })).rejects.toMatchObject({ code: "locked" });

@@ -3,8 +3,9 @@ import { TimeReader } from "../data/convert.ts";
 import { fail } from "../data/errors.ts";
 import { isInstant } from "../data/value.ts";
 import { UTC } from "../data/zone.ts";
-import type { StreamRead } from "../plan/nodes.ts";
+import type { Bound, StreamRead } from "../plan/nodes.ts";
 import { parseInterval } from "../sql/units.ts";
+import type { TimeRange } from "../storage/log.ts";
 import { constantOf } from "./single-step.ts";
 import type { Stream } from "./stream.ts";
 
@@ -19,21 +20,43 @@ function seek(text: string, end: number, now: number, zone: string): { position:
   return { position: 0, time };
 }
 
+type Ranges = Record<"time" | "position", TimeRange>;
+
+const EVERYTHING: Ranges = { time: { min: -Infinity, max: Infinity }, position: { min: -Infinity, max: Infinity } };
+
+const overlap = (a: TimeRange, b: TimeRange) => ({ min: Math.max(a.min, b.min), max: Math.min(a.max, b.max) });
+const envelope = (a: TimeRange, b: TimeRange) => ({ min: Math.min(a.min, b.min), max: Math.max(a.max, b.max) });
+const joinedBy = (join: typeof overlap) => (a: Ranges, b: Ranges) => ({
+  time: join(a.time, b.time),
+  position: join(a.position, b.position),
+});
+
+/** Every row that meets all of the bounds lies within these. */
+function rangesOf(bounds: readonly Bound[], now: number, isTable: boolean): Ranges {
+  const rangesOfOne = (bound: Bound): Ranges => {
+    if ("anyOf" in bound) return bound.anyOf.map((each) => rangesOf(each, now, isTable)).reduce(joinedBy(envelope));
+    const { on, operator, value } = bound;
+    const constant = constantOf(value, now);
+    if (constant === null) return EVERYTHING;
+    const limit = isInstant(constant) ? constant.ms : Number(constant);
+    const min = operator.startsWith("<") ? -Infinity : limit;
+    // The bound of a live read may hold now(), and so move on.
+    return { ...EVERYTHING, [on]: { min, max: operator.startsWith(">") || !isTable ? Infinity : limit } };
+  };
+  return bounds.map(rangesOfOne).reduce(joinedBy(overlap), EVERYTHING);
+}
+
 /** What a read that starts now covers. With `replays`, a read that would start at the latest row starts at the first. */
 export function readRangeOf(read: StreamRead, stream: Stream, now: number, zone: string, replays: boolean): ReadRange {
   const { end } = stream.log;
   const sought = read.isTable
     ? { position: 0, time: -Infinity }
     : seek(read.seekTo ?? (replays || read.bounds.length > 0 ? "earliest" : "latest"), end, now, zone);
-  const ranges = { time: { min: sought.time, max: Infinity }, position: { min: sought.position, max: Infinity } };
-  for (const { on, operator, value } of read.bounds) {
-    const constant = constantOf(value, now);
-    if (constant === null) continue;
-    const bound = isInstant(constant) ? constant.ms : Number(constant);
-    if (!operator.startsWith("<")) ranges[on].min = Math.max(ranges[on].min, bound);
-    // The bound of a live read may hold now(), and so move on.
-    if (!operator.startsWith(">") && read.isTable) ranges[on].max = Math.min(ranges[on].max, bound);
-  }
+  const bounded = rangesOf(read.bounds, now, read.isTable);
+  const ranges = {
+    time: overlap(bounded.time, { min: sought.time, max: Infinity }),
+    position: overlap(bounded.position, { min: sought.position, max: Infinity }),
+  };
   const historyMinTime = Math.max(sought.time, stream.expiry);
   return {
     position: Math.max(stream.trimmedBefore, Math.min(end, Math.floor(ranges.position.min))),

@@ -128,8 +128,9 @@ export class StreamJob {
   private wantedLanes(): number {
     const { disk, threads } = this.surroundings;
     const isOrdered = this.planned.plan.outputs[0].position !== undefined;
+    if (threads === 1 || disk.folder === undefined || isOrdered) return 1;
     const backlog = this.sources.reduce((total, source) => total + source.wantedRows(ROWS_WORTH_THREADS), 0);
-    return disk.folder !== undefined && !isOrdered && backlog >= ROWS_WORTH_THREADS ? threads : 1;
+    return backlog >= ROWS_WORTH_THREADS ? threads : 1;
   }
 
   get isComplete(): boolean {

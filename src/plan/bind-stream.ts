@@ -11,7 +11,7 @@ import { cast } from "./coercion.ts";
 import type { Context } from "./context.ts";
 import type { Draft } from "./draft.ts";
 import { type ComparisonOperator, type Expr, float, literal, type Ref, refsOf } from "./expr.ts";
-import type { ColumnSource, InputColumn, StreamRead } from "./nodes.ts";
+import type { Bound, ColumnSource, InputColumn, StreamRead } from "./nodes.ts";
 import { type NamedEntry, named, once, type Relation, type Timing } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";
 
@@ -115,15 +115,28 @@ const MIRRORED: Record<ComparisonOperator, ComparisonOperator> = {
 
 /** Notes the parts of a WHERE that compare a stream's bare `_tp_time` or `_tp_sn` with a constant. */
 export function noteBounds(context: Context, relation: Relation, condition: Expr): void {
-  if (condition.kind === "and") for (const part of condition.args) noteBounds(context, relation, part);
   // Above a LIMIT or an aggregate, leaving rows unread would change the result.
-  if (condition.kind !== "comparison" || (relation.timeline ?? relation.windowing) === undefined) return;
+  if ((relation.timeline ?? relation.windowing) === undefined) return;
+  for (const read of relation.inputs.flatMap((input) => context.streamReads.get(input) ?? []))
+    for (const bound of boundsOf(read, condition)) read.bounds.push(bound);
+}
+
+/** It rewinds, and rules nothing out. */
+const ANYWHERE: Bound = { anyOf: [[]] };
+
+function boundsOf(read: StreamRead, condition: Expr): Bound[] {
+  if (condition.kind === "and") return condition.args.flatMap((part) => boundsOf(read, part));
+  if (condition.kind === "or") {
+    const anyOf = condition.args.map((part) => boundsOf(read, part));
+    return anyOf.every((bounds) => bounds.length > 0) ? [{ anyOf }] : [];
+  }
+  const isOwn = (expr: Expr) => expr.kind === "ref" && (expr.id === read.time.id || expr.id === read.position.id);
+  if (condition.kind === "not") return boundsOf(read, condition.args[0]).length > 0 ? [ANYWHERE] : [];
+  if (condition.kind === "membership") return isOwn(condition.args[0]) ? [ANYWHERE] : [];
+  if (condition.kind !== "comparison") return [];
   const [left, right] = condition.args;
   const [column, value, operator] =
     left.kind === "ref" ? [left, right, condition.operator] : [right, left, MIRRORED[condition.operator]];
-  if (column.kind !== "ref" || refsOf(value).length > 0 || value.type.kind === "any") return;
-  for (const read of relation.inputs.flatMap((input) => context.streamReads.get(input) ?? [])) {
-    if (column.id === read.time.id || column.id === read.position.id)
-      read.bounds.push({ on: column.id === read.time.id ? "time" : "position", operator, value });
-  }
+  if (column.kind !== "ref" || refsOf(value).length > 0 || value.type.kind === "any") return [];
+  return isOwn(column) ? [{ on: column.id === read.time.id ? "time" : "position", operator, value }] : [];
 }

@@ -19,6 +19,10 @@ export interface PlanInput {
   readonly read: StreamRead | undefined;
 }
 
+export type Bound =
+  | { readonly on: "time" | "position"; readonly operator: ComparisonOperator; readonly value: Expr }
+  | { readonly anyOf: readonly (readonly Bound[])[] };
+
 export interface StreamRead {
   readonly stream: number;
   /** It reads what is stored now, and ends. */
@@ -27,7 +31,7 @@ export interface StreamRead {
   readonly time: Ref;
   readonly position: Ref;
   /** What WHERE demands of every row. Any of them rewinds a live read. */
-  readonly bounds: { readonly on: "time" | "position"; readonly operator: ComparisonOperator; readonly value: Expr }[];
+  readonly bounds: Bound[];
 }
 
 /** `record` is the whole row; `position` rises through an input's rows and from input to input; `part` is

@@ -51,21 +51,27 @@ export async function createFolder(folder: string): Promise<void> {
 
 export function folderDisk(folder: string): Disk {
   const pathOf = (name: string) => join(folder, name);
+  // Reads in a row share a descriptor, as opening a file costs as much as reading a column.
+  let lastRead: { name: string; descriptor: number } | undefined;
+  const forget = () => {
+    if (lastRead !== undefined) closeSync(lastRead.descriptor);
+    lastRead = undefined;
+  };
   return {
     folder,
     names: () => readdirSync(folder),
     size: (name) => statSync(pathOf(name)).size,
     read(name, buffer, position) {
-      const descriptor = openSync(pathOf(name), "r");
-      try {
-        let filled = 0;
-        for (let last = 1; last > 0 && filled < buffer.length; filled += last) {
-          last = readSync(descriptor, buffer, filled, buffer.length - filled, position + filled);
-        }
-        return filled;
-      } finally {
-        closeSync(descriptor);
+      if (lastRead?.name !== name) {
+        forget();
+        lastRead = { name, descriptor: openSync(pathOf(name), "r") };
+        queueMicrotask(forget);
       }
+      let filled = 0;
+      for (let last = 1; last > 0 && filled < buffer.length; filled += last) {
+        last = readSync(lastRead.descriptor, buffer, filled, buffer.length - filled, position + filled);
+      }
+      return filled;
     },
     open(name, isNew) {
       const descriptor = openSync(pathOf(name), isNew ? "w" : "r+", 0o600);
@@ -79,8 +85,14 @@ export function folderDisk(folder: string): Disk {
         close: () => closeSync(descriptor),
       };
     },
-    rename: (from, to) => renameSync(pathOf(from), pathOf(to)),
-    remove: (name) => rmSync(pathOf(name), { force: true }),
+    rename(from, to) {
+      forget();
+      renameSync(pathOf(from), pathOf(to));
+    },
+    remove(name) {
+      forget();
+      rmSync(pathOf(name), { force: true });
+    },
     syncNames: () => syncFolder(folder),
   };
 }

@@ -22,8 +22,9 @@ const extentOf = ({ offset, nextOffset, first, end, rows, minTime, maxTime }: Ex
 
 export function joinedExtents(a: Extent, b: Extent): Extent {
   return {
-    ...a,
+    offset: a.offset,
     nextOffset: b.nextOffset,
+    first: a.first,
     end: b.end,
     rows: a.rows + b.rows,
     minTime: Math.min(a.minTime, b.minTime),

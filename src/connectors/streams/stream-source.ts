@@ -32,7 +32,8 @@ export interface Readable {
   readonly trimmedBefore: number;
 }
 
-const PIECE_ROWS = 16_384;
+/** A query keeps buffers of this size, so one that never ends takes smaller pieces. */
+const [LIVE_PIECE_ROWS, TABLE_PIECE_ROWS] = [16_384, 65_536];
 const ALL_TIME: TimeRange = { min: -Infinity, max: Infinity };
 
 export class StreamSource implements Source {
@@ -50,6 +51,10 @@ export class StreamSource implements Source {
     this.stream = stream;
     this.range = range;
     this.position = range.position;
+  }
+
+  private get pieceRows(): number {
+    return this.range.end === Infinity ? LIVE_PIECE_ROWS : TABLE_PIECE_ROWS;
   }
 
   get holdsTime(): boolean {
@@ -107,7 +112,7 @@ export class StreamSource implements Source {
     const found = stream.log.extentFrom(
       from,
       this.limit,
-      this.stopsAtAppends ? 0 : PIECE_ROWS,
+      this.stopsAtAppends ? 0 : this.pieceRows,
       isHistory ? range.times : ALL_TIME,
     );
     this.position = Math.min(this.limit, found?.extent.end ?? Infinity);
@@ -135,7 +140,7 @@ export class StreamSource implements Source {
       age,
     };
     // Sizes are given in rows' worth of a usual piece, so that a round has as many pieces as it would of a file.
-    const bytes = ((found?.extent.rows ?? 0) / PIECE_ROWS) * 2 ** 20;
+    const bytes = ((found?.extent.rows ?? 0) / this.pieceRows) * 2 ** 20;
     return { payload, bytes, isLast: this.position >= range.end, release: found?.segment.hold() };
   }
 }
