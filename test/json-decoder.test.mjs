@@ -106,6 +106,13 @@ test("a field that first appears far into the file is read", async () => {
   expect([lines[0], lines[1], lines.at(-1)]).toEqual(["a,late", "1,", "2,here"]);
 });
 
+test("a key that turns up late beside its twin in another case is not mistaken for it", async () => {
+  const content = `${'{"id":1}\n'.repeat(60_000)}{"id":1,"ID":5}\n{"ID":6,"id":1}\n{"ID":7}\n`;
+  expect(rowsOf(await runOn("r.ndjson", content, "select sum(id) as s from r"))).toEqual([{ s: 60_009 }]);
+  const result = await runOn("r.ndjson", content, "select sum(ID) as s from r");
+  expect([rowsOf(result), result.rejected.length]).toEqual([[{ s: 60_007 }], 2]);
+});
+
 test("a file whose shape changes is read to its end", async () => {
   const content = `${'{"a":1,"b":"x"}\n'.repeat(20_000)}${'{ "b": 2, "a": "3" }\n'.repeat(20_000)}`;
   expect(rowsOf(await runOn("r.ndjson", content, "select sum(a) as s from r", {}, { batchBytes: 50_000 }))).toEqual([

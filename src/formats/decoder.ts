@@ -28,6 +28,7 @@ export interface Fault {
 export interface Field {
   readonly name: string;
   readonly asText: boolean;
+  readonly spellings?: readonly string[];
   readonly column: Column;
 }
 

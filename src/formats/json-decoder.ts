@@ -27,6 +27,7 @@ import { KeyCache } from "./key-cache.ts";
 import type { JsonLayout } from "./layout.ts";
 
 const BYTE_ORDER_MARK = 0xbfbbef;
+const TWIN_KEYS = -4;
 
 /** Where a key's values go. */
 interface Target {
@@ -34,6 +35,8 @@ interface Target {
   readonly column: Column | undefined;
   /** A key that matches only in another letter case gives way to one that matches exactly. */
   readonly isExact: boolean;
+  /** The SQL spells the field so, whereas the sample spelt it otherwise. A row that has both keys is ambiguous. */
+  readonly isRival: boolean;
 }
 
 /** JSON Lines, arrays of records, and records that follow each other over any number of lines. */
@@ -56,10 +59,12 @@ export class JsonDecoder extends Decoder implements GeneralPath {
     this.isDocument = isDocument;
     const exact = new Map(this.fields.map(({ name, column }) => [name, column]));
     const folded = new Map(this.fields.map(({ name, column }) => [name.toLowerCase(), column]));
+    const written = new Set(this.fields.flatMap(({ spellings = [] }) => spellings));
     this.targets = new KeyCache((name) => {
       this.onKey?.(name);
       const column = exact.get(name) ?? (twinKeys.includes(name) ? undefined : folded.get(name.toLowerCase()));
-      return { column, isExact: column === exact.get(name) };
+      const isExact = column === exact.get(name);
+      return { column, isExact, isRival: !isExact && column !== undefined && written.has(name) };
     });
   }
 
@@ -126,12 +131,15 @@ export class JsonDecoder extends Decoder implements GeneralPath {
     this.strayCount++;
     if (isStart && bytes[skipSpace(bytes, p + 1, isDocument)] === CLOSE_RECORD)
       return skipSpace(bytes, p + 1, isDocument) + 1;
+    let rivalled: (Column | undefined)[] | undefined;
     do {
       const key = skipSpace(bytes, p + 1, isDocument);
       const keyEnd = bytes[key] === QUOTE ? skipString(heap, key) : INVALID;
       p = keyEnd < 0 ? INVALID : skipColon(bytes, keyEnd, isDocument);
       if (p < 0) return p;
-      const { column, isExact } = targets.get(heap, key, keyEnd);
+      const { column, isExact, isRival } = targets.get(heap, key, keyEnd);
+      if (isRival ? column?.tags[row] !== NULL_TAG : isExact && rivalled?.includes(column)) return TWIN_KEYS;
+      if (isRival) rivalled = [...(rivalled ?? []), column];
       const isWanted = column !== undefined && (isExact || column.tags[row] === NULL_TAG);
       p = isWanted ? readValue(column, row, p, isDocument) : skipValue(heap, p, isDocument);
       if (p < 0) return p;
@@ -214,6 +222,7 @@ export class JsonDecoder extends Decoder implements GeneralPath {
 
   private reasonFor(start: number, end: number, failure: number): string {
     if (failure === TOO_LARGE) return "an integer in it does not fit in 64 bits";
+    if (failure === TWIN_KEYS) return "it has two keys that differ only in letter case, which the first rows had not";
     if (failure === TOO_DEEP) return `it is nested more than ${LIMITS.jsonDepth} levels deep`;
     try {
       JSON.parse(this.heap.text(start, end));

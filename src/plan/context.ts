@@ -23,6 +23,8 @@ export interface Context {
   readonly declarations: readonly CreateStream[];
   /** The columns asked of each input so far. */
   readonly inputColumns: Map<string, Map<string, InputColumn>>;
+  /** By input and field, the other letter cases in which the SQL names it. */
+  readonly fieldSpellings: Map<string, string[]>;
   /** The stored streams that are read, by the name of their input. */
   readonly streamReads: Map<string, StreamRead>;
   readonly notes: Set<string>;

@@ -40,7 +40,14 @@ export class InputFields {
   /** A field whether or not it exists, and however it is spelt. */
   asRead(name: string, asText = false): Ref {
     const type: DataType = { kind: "any", origin: { input: this.profile.name, field: name } };
-    return this.column(`.${name}`, { kind: "field", name, asText }, type, name);
+    return this.column(`.${name}`, { kind: "field", name, asText, spellings: this.spellingsOf(name) }, type, name);
+  }
+
+  private spellingsOf(name: string): string[] {
+    const key = JSON.stringify([this.profile.name, name]);
+    const spellings = this.context.fieldSpellings.get(key) ?? [];
+    this.context.fieldSpellings.set(key, spellings);
+    return spellings;
   }
 
   /** A field with a meaning of its own, which rows may have without the SQL naming it. */
@@ -53,6 +60,7 @@ export class InputFields {
   find(name: string): string | undefined {
     const { profile } = this;
     const spelt = spellingOf(name, this.names);
+    if (spelt !== undefined && spelt !== name) this.spellingsOf(spelt).push(name);
     if (spelt !== undefined || (this.names.length === 0 && profile.seen === "all")) return spelt ?? name;
     if (!profile.isOpen || profile.seen === "all") return undefined;
     if (profile.seen === "sample") throw new SurveyNeeded(profile.name, name);

@@ -37,7 +37,13 @@ export interface StreamRead {
 /** `record` is the whole row; `position` rises through an input's rows and from input to input; `part` is
  * the file's index. `append` is the same for the rows of one append, and negative for those of a stream's history. */
 export type ColumnSource =
-  | { readonly kind: "field"; readonly name: string; readonly asText: boolean }
+  | {
+      readonly kind: "field";
+      readonly name: string;
+      readonly asText: boolean;
+      /** How else the SQL spells it. */
+      readonly spellings?: readonly string[];
+    }
   | { readonly kind: "stored"; readonly id: number }
   | { readonly kind: "record" | "position" | "part" | "arrival" | "append" };
 

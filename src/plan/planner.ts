@@ -44,6 +44,7 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
     namer: new Namer(),
     declarations: declarationsOf(script),
     inputColumns: new Map(),
+    fieldSpellings: new Map(),
     streamReads: new Map(),
     notes: new Set(),
     warnings: new Set(),

@@ -114,8 +114,12 @@ export function findColumn(
   insist: boolean,
 ): Expr | undefined {
   const column = byName(visibleColumns(entries)).findLoosely(name);
-  if (column !== undefined)
-    return isNamed(column.entry) ? column.entry.value(span) : column.entry.field(column.name, span, false);
+  if (column !== undefined) {
+    if (isNamed(column.entry)) return column.entry.value(span);
+    // The input hears of another letter case, as rows beyond its sample may have both.
+    const isOtherCase = name !== column.name && hasName([column.name], name);
+    return column.entry.field(isOtherCase ? name : column.name, span, isOtherCase);
+  }
   const own = byName(hidden).find(name);
   if (own !== undefined || !insist) return own?.value(span);
   const spreads = entries.filter(isSpread).filter((spread) => !hasName(spread.except, name));
