@@ -3,6 +3,7 @@ import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
+import { connect } from "../src/index.ts";
 import { tidemark } from "./support/cli.mjs";
 import { newFolder, serve, TOKEN } from "./support/server.mjs";
 
@@ -111,6 +112,16 @@ test("server-sent events resume from their last id", async () => {
   await post(EVENTS, '{"v":1}\n{"v":2}');
   const [, id] = /id: (.*)\ndata: \{"v":1\}/.exec(await readUntil(first, '{"v":2}'));
   expect(await readUntil(await subscribe({ "last-event-id": id }), '{"v":2}')).not.toContain('{"v":1}');
+});
+
+test("past its limit on queries it answers 429, until readers go", async () => {
+  const { url, post } = await withStream();
+  const db = await connect(url, { token: TOKEN });
+  for (let i = 0; i < 1000; i++) await db.query("select v from s");
+  const refused = await post("/v1/sql", "select 1");
+  expect([refused.status, refused.headers.get("retry-after")]).toEqual([429, "1"]);
+  await db.close();
+  await expect.poll(async () => (await post("/v1/sql", "select 1")).status, { timeout: 60_000 }).toBe(200);
 });
 
 test("it describes itself, and counts", async () => {

@@ -1,5 +1,5 @@
 // Streams, views and retention, on a real folder and a manual clock.
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { open } from "../src/index.ts";
@@ -49,6 +49,18 @@ test.each([
     const query = await db.query(`select v from ${source} where ${condition}`, { ...ARRAYS, params: [at(1), at(3)] });
     expect((await rowsSoFar(db, query)).flat()).toEqual(values);
   }
+});
+
+test("time travel leaves the blocks outside its range unread", async () => {
+  const { db, dir } = await opened(STREAM);
+  for (const v of [1, 2]) await db.insert("s", [{ id: `row ${v}`, v, _tp_time: at(v) }]);
+  const path = join(
+    dir,
+    readdirSync(dir).find((name) => name.endsWith(".log")),
+  );
+  writeFileSync(path, readFileSync(path, "latin1").replace("row 1", "row 9"), "latin1");
+  expect(await rowsOf(db, "select id from table(s) where _tp_time >= ?", [at(1.5)])).toEqual([["row 2"]]);
+  await expect(rowsOf(db, "select id from table(s)")).rejects.toMatchObject({ code: "damaged" });
 });
 
 test("a folder opens once at a time", async () => {
