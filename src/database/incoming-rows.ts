@@ -1,6 +1,6 @@
 import type { Batch } from "../data/batch.ts";
 import { Column } from "../data/column.ts";
-import { fail, RowFault } from "../data/errors.ts";
+import { fail, RowFault, rejectRow } from "../data/errors.ts";
 import { fromHost } from "../data/host-values.ts";
 import { Names } from "../data/names.ts";
 import { suggestion } from "../data/suggest.ts";
@@ -10,6 +10,11 @@ import type { StreamDefinition } from "./stream-definition.ts";
 
 export const refuseRow = (place: string, reason: string, hint?: string): never =>
   fail("bad_row", `${place}: ${reason}; nothing was stored`, undefined, hint);
+
+export function plainObject(row: unknown): Record<string, unknown> {
+  const isPlain = typeof row === "object" && row !== null && !Array.isArray(row) && !(row instanceof Map);
+  return isPlain ? (row as Record<string, unknown>) : rejectRow("it is not a plain object");
+}
 
 /** Gathers rows for a stream, field by field, before they are converted to its types. */
 export class IncomingRows {
@@ -67,9 +72,7 @@ export class IncomingRows {
     const targets: (Column | undefined)[] = [];
     try {
       for (; row < this.length; row++) {
-        const object = objects[row] as Record<string, unknown>;
-        if (typeof object !== "object" || object === null || Array.isArray(object) || object instanceof Map)
-          refuseRow(place(), "it is not a plain object");
+        const object = plainObject(objects[row]);
         let i = 0;
         for (const name in object) {
           if (names[i] !== name) [names[i], targets[i]] = [name, this.columnFor(name, place)];

@@ -6,7 +6,7 @@ import { fail, failOnFault, RowFault, TidemarkError } from "../data/errors.ts";
 import { fromHost, toHost } from "../data/host-values.ts";
 import { LIMITS } from "../data/limits.ts";
 import { Database } from "./database.ts";
-import { refuseRow } from "./incoming-rows.ts";
+import { plainObject, refuseRow } from "./incoming-rows.ts";
 import type { Page, Pages } from "./query.ts";
 import type { QueryStats } from "./results.ts";
 import { type Ending, fromWire, type Opening, type Progress, TYPED_JSON, toWire, type WirePage } from "./wire.ts";
@@ -16,6 +16,15 @@ export interface ConnectOptions {
 }
 
 const checkedWire = (value: unknown) => toWire(toHost(fromHost(value)));
+
+function rowToWire(row: Record<string, unknown>): object {
+  const fields = { ...row };
+  for (const name in fields) {
+    const value = fields[name];
+    if (typeof value !== "string" && !Number.isFinite(value)) fields[name] = checkedWire(value);
+  }
+  return fields;
+}
 
 const lost = () => new TidemarkError({ code: "disconnected", message: "the connection to the server was lost" });
 
@@ -147,7 +156,7 @@ export async function connect(url: string | URL, { token }: ConnectOptions): Pro
     async insert(stream, objects, { idempotencyKey, signal }) {
       const rows = Array.from(objects, (object, i) => {
         try {
-          return checkedWire(object);
+          return rowToWire(plainObject(object));
         } catch (error) {
           throw error instanceof RowFault ? refuseRow(`row ${i + 1}`, error.reason) : error;
         }

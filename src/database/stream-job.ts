@@ -55,6 +55,8 @@ export interface Consumer {
   hear(rejected: readonly Incident[], lateCount: number): Promise<void> | undefined;
 }
 
+/** Large pieces are faster, but a live query would keep their buffers, and a slow reader their rows. */
+const [PIECE_ROWS, SUMMARY_PIECE_ROWS] = [16_384, 65_536];
 const ROWS_PER_STEP = 2 ** 17;
 /** Workers take about as long to start and warm up as this many rows take on one thread. */
 const ROWS_WORTH_THREADS = 2 ** 21;
@@ -81,7 +83,10 @@ export class StreamJob {
     this.planned = planned;
     this.surroundings = surroundings;
     this.consumer = consumer;
-    this.sources = streams.map((stream, input) => new StreamSource(input, stream, ranges[input]));
+    const isSummary =
+      ranges.every(({ end }) => end < Infinity) && nodesOf(plan).some(({ kind }) => kind === "finalAggregate");
+    const pieceRows = isSummary ? SUMMARY_PIECE_ROWS : PIECE_ROWS;
+    this.sources = streams.map((stream, input) => new StreamSource(input, stream, ranges[input], pieceRows));
     const emissions = nodesOf(plan).flatMap((node) => (node.kind === "finalAggregate" && node.emission) || []);
     this.periodMs = Math.min(...emissions.map(({ periodMs }) => periodMs ?? Infinity));
     this.pulsesAtAppends = emissions.some(({ periodMs }) => periodMs === undefined);

@@ -56,3 +56,11 @@ export function fromWire(value: WireValue): HostValue {
   if ("integer" in value) return BigInt(value.integer);
   return "float" in value ? Number(value.float) : mapFields(value.record, fromWire);
 }
+
+/** The rows of an insert are plain objects of wire values, and are converted in place. */
+export function rowsFromWire(text: string): object[] {
+  const rows: Record<string, unknown>[] = [...JSON.parse(text)];
+  for (const row of rows)
+    for (const name in row) if (typeof row[name] === "object") row[name] = fromWire(row[name] as WireValue);
+  return rows;
+}

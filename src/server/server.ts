@@ -2,7 +2,7 @@ import swagger from "@fastify/swagger";
 import Fastify, { type FastifyInstance, type FastifyRequest, LogController } from "fastify";
 import { fail } from "../data/errors.ts";
 import type { Engine } from "../database/engine.ts";
-import { fromWire, TYPED_JSON } from "../database/wire.ts";
+import { rowsFromWire, TYPED_JSON } from "../database/wire.ts";
 import { type Access, gateOf } from "./access.ts";
 import { Bodies, bodyOf, mediaTypeOf, readJson } from "./bodies.ts";
 import { failureOf } from "./failures.ts";
@@ -95,10 +95,7 @@ export async function createServer(engine: Engine, options: ServerOptions): Prom
     const type = mediaTypeOf(request);
     const how = { key: request.headers["idempotency-key"] as string | undefined };
     const { rows, isDuplicate } = await (type === TYPED_JSON
-      ? stream.write(
-          (incoming) => incoming.addObjects(readJson(request, (text) => JSON.parse(text).map(fromWire))),
-          how,
-        )
+      ? stream.write((incoming) => incoming.addObjects(readJson(request, rowsFromWire)), how)
       : stream.writeBody(bodyOf(request), CSV_TYPES.includes(type), how));
     metrics.ingestedRows.inc({ stream: stream.name }, rows);
     return { rows, duplicate: isDuplicate };

@@ -32,8 +32,6 @@ export interface Readable {
   readonly trimmedBefore: number;
 }
 
-/** A query keeps buffers of this size, so one that never ends takes smaller pieces. */
-const [LIVE_PIECE_ROWS, TABLE_PIECE_ROWS] = [16_384, 65_536];
 const ALL_TIME: TimeRange = { min: -Infinity, max: Infinity };
 
 export class StreamSource implements Source {
@@ -42,19 +40,17 @@ export class StreamSource implements Source {
   readonly stream: Readable;
   position: number;
   private readonly range: ReadRange;
+  private readonly pieceRows: number;
   private limit = 0;
   private rowsLeft = 0;
   private stopsAtAppends = false;
 
-  constructor(input: number, stream: Readable, range: ReadRange) {
+  constructor(input: number, stream: Readable, range: ReadRange, pieceRows: number) {
+    this.pieceRows = pieceRows;
     this.input = input;
     this.stream = stream;
     this.range = range;
     this.position = range.position;
-  }
-
-  private get pieceRows(): number {
-    return this.range.end === Infinity ? LIVE_PIECE_ROWS : TABLE_PIECE_ROWS;
   }
 
   get holdsTime(): boolean {
