@@ -63,6 +63,20 @@ test("time travel leaves the blocks outside its range unread", async () => {
   await expect(rowsOf(db, "select id from table(s)")).rejects.toMatchObject({ code: "damaged" });
 });
 
+test("rows that come while a column is added get its default", async () => {
+  const { db } = await opened(STREAM);
+  let isAdded = false;
+  const inserts = [db.exec("alter stream s add column w int32 default 7").then(() => (isAdded = true))];
+  while (!isAdded) {
+    inserts.push(db.insert("s", [{ v: 1 }]));
+    await new Promise(setImmediate);
+  }
+  await Promise.all(inserts);
+  expect(await rowsOf(db, "select count(), sum(w) / 7 from table(s)")).toEqual([
+    [inserts.length - 1, inserts.length - 1],
+  ]);
+});
+
 test("a folder opens once at a time", async () => {
   const { dir } = await opened(STREAM);
   await expect(open({ dir })).rejects.toMatchObject({ code: "locked" });

@@ -109,20 +109,18 @@ export async function alterStream(
         ? undefined
         : fail("exists", `${record.name} has a column "${name.text}" already`, name.span);
     }
-    // Rows that are appended while the catalog is written lack the column too, so some of them have NULL for its default.
-    await stream.log.flushed();
-    record = {
-      ...record,
-      columns: [
-        ...record.columns,
-        { id: schema.newId(), name: name.text, sql: textOf(script, span), since: stream.log.end },
-      ],
-    };
+    // Each row must be before the column, or have it.
+    return stream.whileStill(() => {
+      const column = { id: schema.newId(), name: name.text, sql: textOf(script, span), since: stream.log.end };
+      return commitStream(schema, { ...record, columns: [...record.columns, column] });
+    });
   }
+  await commitStream(schema, record);
+}
+
+async function commitStream(schema: Engine["schema"], record: StreamRecord): Promise<void> {
   withoutPlace(() => defineStream(record));
-  await schema.commit({
-    streams: schema.record.streams.map((each): StreamRecord => (each.id === record.id ? record : each)),
-  });
+  await schema.commit({ streams: schema.record.streams.map((each) => (each.id === record.id ? record : each)) });
 }
 
 /** For errors whose place is in a stored statement, and not in the user's. */

@@ -48,6 +48,7 @@ export class Stream implements Readable {
   trimmedBefore = 0;
   private readonly clock: Clock;
   private shape: ReturnType<typeof shapeOf>;
+  private hold: Promise<unknown> | undefined;
 
   constructor(record: StreamRecord, log: Log, clock: Clock) {
     this.log = log;
@@ -83,8 +84,19 @@ export class Stream implements Readable {
     return Math.max(this.record.expiredBefore ?? -Infinity, expiryAt(this.clock.now(), this.ttl));
   }
 
+  /** Runs `work` with every earlier write durable, and every later one waiting. */
+  whileStill(work: () => Promise<void>): Promise<void> {
+    const done = this.log
+      .flushed()
+      .then(work)
+      .finally(() => (this.hold = undefined));
+    this.hold = done.catch(() => {});
+    return done;
+  }
+
   /** The rows that `fill` gathers are one append. It resolves when they are durable. */
   write(fill: (rows: IncomingRows) => void, options: WriteOptions = {}): Promise<InsertResult> {
+    if (this.hold) return this.hold.then(() => this.write(fill, options));
     const { incoming } = this.shape;
     incoming.clear();
     fill(incoming);
@@ -92,6 +104,7 @@ export class Stream implements Readable {
   }
 
   writeBody(body: Buffer, isCsv: boolean, options: WriteOptions): Promise<InsertResult> {
+    if (this.hold) return this.hold.then(() => this.writeBody(body, isCsv, options));
     const { batch, placeOf } = this.shape.bodies.decode(body, isCsv);
     return this.append(batch, placeOf, options);
   }
