@@ -81,6 +81,30 @@ describe.each(Object.keys(WAYS))("%s", (way) => {
     expect(query.stats.late).toBe(1);
   });
 
+  test("a reader hears of rejected rows, though no row comes", async () => {
+    const db = await withStream();
+    const query = await db.query("select cast(id as int32) from s");
+    await db.insert("s", [{ id: "a" }]);
+    await expect.poll(() => query.stats.rejected, { timeout: 10_000 }).toBe(1);
+  });
+
+  test("keys are any text, and compare exactly", async () => {
+    const db = await withStream();
+    for (const idempotencyKey of ["заказ", "k", "k ", "k%20", "заказ"])
+      await db.insert("s", [{ v: 1 }], { idempotencyKey });
+    expect(await rowsOf(db, "select count() from table(s)")).toEqual([[4]]);
+  });
+
+  test("closing ends a query that is still starting", async () => {
+    const db = await withStream();
+    const rows = db.query("select * from s").then(
+      (query) => query.toArray(),
+      (error) => error.code,
+    );
+    await db.close();
+    expect([[], "closed", "disconnected"]).toContainEqual(await rows);
+  });
+
   test("a signal stops a query", async () => {
     const db = await withStream();
     const controller = new AbortController();

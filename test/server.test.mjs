@@ -71,7 +71,20 @@ test("ingest takes JSON Lines, JSON, CSV and gzip", async () => {
   expect(await sql("select id from table(s) where v = 5")).toBe('{"id":"007"}\n');
 });
 
+test("CSV may be saved as spreadsheets save it", async () => {
+  const { post, sql } = await withStream();
+  await sql("alter stream s modify setting ignore_unknown_fields = true");
+  const send = async (body, charset = "") =>
+    (await post(EVENTS, body, { "content-type": `text/csv${charset}` })).status;
+  await send(Buffer.from("id,v\né,1\n", "latin1"), "; charset=windows-1252");
+  await send(Buffer.from("\ufeffid\tv\r\né\t1\r\n", "utf16le"));
+  await send("id,v\ré,1\r");
+  expect(await send("a,1\nb,2\n")).toBe(400);
+  expect(await sql("select id, v from table(s)")).toBe('{"id":"é","v":1}\n'.repeat(3));
+});
+
 test.each([
+  ["a fraction for an integer", '{"v":1.7}', {}, 400, /line 1: v is 1.7/],
   ["a bad value", '{"v":1}\n{"v":"x"}', {}, 400, /line 2/],
   ["broken JSON", '{"v":1}\n{"v":1}\n{"v":', {}, 400, /line 3/],
   ["an unknown field", '[{"v":1},{"w":1}]', {}, 400, /row 2.*no column/],

@@ -188,3 +188,98 @@ test("a long history gives one answer on one thread and on three", async () => {
   expect(alone.reduce((total, row) => total + row[2], 0)).toBe(1_500_000);
   expect(await rowsOf((await first.reopened(3)).db, sql)).toEqual(alone);
 });
+
+const UNION = `${STREAM}; create stream t (id string, v int64); create view u as select * from s union all select * from t`;
+
+test("time travel reaches through a UNION", async () => {
+  const { db } = await opened(`${UNION}; insert into s (v) values (1); insert into t (v) values (2)`);
+  const query = await db.query("select v from u where _tp_time > now() - 1h", ARRAYS);
+  expect((await rowsSoFar(db, query)).flat().sort()).toEqual([1, 2]);
+});
+
+test.each([
+  ["the clock", "", {}],
+  ["a timeout", "emit timeout 3s", { _tp_time: at(1) }],
+])("%s closes a window over a UNION, though one side is empty", async (_, emit, time) => {
+  const { db } = await opened(UNION);
+  const query = await db.query(`select sum(v) from tumble(u, 5s) group by window_start ${emit}`, ARRAYS);
+  await db.insert("s", [{ v: 1, ...time }]);
+  await db.advance(6000);
+  expect(await rowsSoFar(db, query)).toEqual([[1]]);
+});
+
+test("a timeout closes the window of a fast clock, once that window is past", async () => {
+  const { db } = await opened(STREAM);
+  const query = await db.query("select sum(v) from tumble(s, 5s) group by window_start emit timeout 3s", ARRAYS);
+  await db.insert("s", [{ v: 1, _tp_time: new Date(Date.now() + 60_000) }]);
+  await db.advance(200_000);
+  expect(await rowsSoFar(db, query)).toEqual([[1]]);
+});
+
+test("like rows of two streams are each set aside", async () => {
+  const { settled } =
+    await opened(`${UNION}; create materialized view m as select v::int8 as x from u; pause materialized view m;
+    insert into s (v) values (200); insert into t (v) values (200); resume materialized view m`);
+  expect(await settled("select stream from table(_tp_rejected) order by stream")).toEqual([["s"], ["t"]]);
+});
+
+test("a replaced view does not give again a window that the clock had closed", async () => {
+  const view = (factor) =>
+    `create or replace materialized view m into o as select sum(v) * ${factor} as total from tumble(s, 5s) group by window_start`;
+  const { db, settled } = await opened(`${STREAM}; create stream o (total int64); ${view(1)}`);
+  for (const factor of [10, 100]) {
+    await db.insert("s", [{ v: 2 }]);
+    await db.advance(6000);
+    await db.exec(view(factor));
+  }
+  await db.advance(6000);
+  expect(await settled("select total from table(o)")).toEqual([[2], [20]]);
+});
+
+test("a replaced view has its results at once, and keeps its TTL", async () => {
+  const view = "create or replace materialized view m as select sum(v) as total from s";
+  const { db } = await opened(
+    `${STREAM}; ${view}; alter stream m modify ttl _tp_time + 1m; insert into s (v) values (2); ${view}`,
+  );
+  expect(await rowsOf(db, "select total from table(m)")).toEqual([[2]]);
+  await db.advance(61_000);
+  expect(await rowsOf(db, "select total from table(m)")).toEqual([]);
+});
+
+test("a view that has met its LIMIT stays so", async () => {
+  const first = await opened(`${STREAM}; create materialized view m as select v from s limit 2;
+    insert into s (v) values (1), (2), (3); delete from s where v = 1`);
+  const { db, settled } = await first.reopened();
+  await db.insert("s", [{ v: 4 }]);
+  expect(await settled("select v from table(m)")).toEqual([[1], [2]]);
+  expect((await rowsOf(db, "show views"))[0].slice(1, 3)).toEqual(["running", 0]);
+});
+
+test("without its TTL a stream takes old rows again, and expired ones stay gone", async () => {
+  const { db } = await opened(`${STREAM} ttl _tp_time + 1m; insert into s (v) values (1)`);
+  await db.advance(60_001);
+  await db.exec("alter stream s remove ttl");
+  await db.insert("s", [{ v: 2, _tp_time: at(0) }]);
+  expect(await rowsOf(db, "select v from table(s)")).toEqual([[2]]);
+});
+
+test("an added default that reads the clock leaves older rows NULL", async () => {
+  const { db } =
+    await opened(`${STREAM}; insert into s (v) values (1); alter stream s add column t datetime default now();
+    insert into s (v) values (2)`);
+  expect(await rowsOf(db, "select v from table(s) where t is null")).toEqual([[1]]);
+});
+
+test.each([
+  ["alter stream s add column n int8 default v * 1000", "bad_row"],
+  ["insert into s (v) values (1.5)", "bad_row"],
+  ["insert into s (v, v) values (1, 2)", "bad_row"],
+  ["create materialized view m as select v from table(s)", "bounded_view"],
+  [
+    "create materialized view m as select v from s; create materialized view n as select * from _tp_rejected",
+    "circular_view",
+  ],
+])("%s is refused", async (sql, code) => {
+  const { db } = await opened(`${STREAM}; insert into s (v) values (1)`);
+  await expect(db.exec(sql)).rejects.toMatchObject({ code });
+});

@@ -1,4 +1,5 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { once } from "node:events";
+import { readFile, writeFile } from "node:fs/promises";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
@@ -7,46 +8,77 @@ import { jsonText } from "../data/convert.ts";
 import { fromHost } from "../data/host-values.ts";
 import type { Database } from "../database/database.ts";
 import { connect } from "../database/remote.ts";
-import { DEFAULT_DATA_FOLDER, type ShellFlags, SUCCEEDED } from "./flags.ts";
+import type { QueryStats } from "../database/results.ts";
+import { DEFAULT_DATA_FOLDER, REJECTED_ROWS, type ShellFlags, SUCCEEDED } from "./flags.ts";
 import { counted, printable, reportFailure } from "./messages.ts";
 import { TableSink } from "./table.ts";
 import { readToken } from "./token-file.ts";
 
 const HISTORY_LINES = 1000;
+const STATS_EVERY_MS = 1000;
 const ROWS_PER_WRITE = 1000;
-const QUOTED_OR_COMMENT = /'(?:[^'\\]|\\.)*'|"[^"]*"|`[^`]*`|--.*|\/\*[\s\S]*?\*\//g;
+const PARTS = /'(?:[^'\\]|\\.)*'|"[^"]*"|`[^`]*`|(--.*|\/\*[\s\S]*?\*\/)|(;)|(['"`]|\/\*)/g;
 
-/** Whether it ends with a semicolon, and no quote or comment is still open. */
-const isComplete = (sql: string): boolean => /^(?!.*\/\*)[^'"`]*;\s*$/s.test(sql.replace(QUOTED_OR_COMMENT, " "));
+/** The statements that a semicolon has ended, without their comments, and what is left. */
+function split(sql: string): { statements: string[]; rest: string } {
+  const statements: string[] = [];
+  let [current, from] = ["", 0];
+  for (const { 0: part, 1: comment, 2: semicolon, 3: unclosed, index } of sql.matchAll(PARTS)) {
+    if (unclosed) break;
+    current += sql.slice(from, index) + (comment ? " " : part);
+    from = index + part.length;
+    if (semicolon) statements.push(current.trim());
+    if (semicolon) current = "";
+  }
+  return { statements: statements.filter((each) => each !== ";"), rest: (current + sql.slice(from)).trimStart() };
+}
 
 /** Prints rows as they come, and returns the exit status. */
-async function runAndPrint(db: Database, sql: string, asTable: boolean, signal?: AbortSignal): Promise<number> {
+async function runAndPrint(db: Database, sql: string, asTable: boolean, signal: AbortSignal): Promise<number> {
   const table = asTable ? new TableSink(true, () => {}) : undefined;
   const lines: string[] = [];
   const flush = () => {
     const bytes = Buffer.from(lines.splice(0).join(""));
     table ? table.write(0, bytes) : process.stdout.write(bytes);
   };
+  let stats: Readonly<QueryStats> = { late: 0, rejected: 0 };
+  let told = "";
+  const tellStats = () => {
+    const { late, rejected, lastRejection = "" } = stats;
+    const news = [
+      late && `${counted(late, "row")} late`,
+      rejected && `${counted(rejected, "row")} rejected, the last as ${lastRejection}`,
+    ];
+    const text = news.filter(Boolean).join("; ");
+    if (text !== told) process.stderr.write(`${printable(text)}\n`);
+    told = text;
+  };
+  const telling = setInterval(tellStats, STATS_EVERY_MS);
   try {
     const query = await db.query(sql, { signal, rowMode: "array" });
+    stats = query.stats;
     let count = 0;
     for await (const values of query) {
       const row = new Map(query.columns.map(({ name }, i) => [name, fromHost(values[i])]));
       if (lines.push(`${jsonText(row)}\n`) === 1) setImmediate(flush);
       if (++count % ROWS_PER_WRITE === 0) flush();
+      if (process.stdout.writableNeedDrain) await once(process.stdout, "drain", { signal });
     }
     flush();
     if (asTable) process.stderr.write(query.columns.length === 0 ? "ok\n" : `${counted(count, "row")}\n`);
-    return SUCCEEDED;
+    return stats.rejected > 0 ? REJECTED_ROWS : SUCCEEDED;
   } catch (error) {
     flush();
-    return signal?.aborted ? SUCCEEDED : reportFailure(error, sql, "query");
+    return signal.aborted ? SUCCEEDED : reportFailure(error, sql, "query");
+  } finally {
+    clearInterval(telling);
+    tellStats();
   }
 }
 
 async function converse(db: Database, url: string, asTable: boolean): Promise<void> {
   const historyPath = join(homedir(), ".tidemark_history");
-  const history = existsSync(historyPath) ? readFileSync(historyPath, "utf8").split("\n") : [];
+  const history = (await readFile(historyPath, "utf8").catch(() => "")).split("\n").filter(Boolean);
   const terminal = createInterface({
     input: process.stdin,
     output: process.stdout,
@@ -54,33 +86,44 @@ async function converse(db: Database, url: string, asTable: boolean): Promise<vo
     historySize: HISTORY_LINES,
   });
   let sql = "";
-  let running: AbortController | undefined;
+  // Stopping a statement also drops those that were pasted after it.
+  let typed = new AbortController();
+  let waitingLines = 0;
+  let turn = Promise.resolve();
   const prompt = () => {
     terminal.setPrompt(sql === "" ? "tidemark> " : "       -> ");
     terminal.prompt();
   };
-  terminal.on("history", (lines) => writeFileSync(historyPath, lines.join("\n"), { mode: 0o600 }));
-  terminal.on("close", () => running?.abort());
+  const take = async (line: string, { signal }: AbortController) => {
+    waitingLines--;
+    if (signal.aborted) return;
+    if (sql === "" && /^\s*(exit|quit|\\q)\s*;?\s*$/i.test(line)) return terminal.close();
+    const { statements, rest } = split(`${sql}${line}\n`);
+    sql = rest;
+    for (const statement of statements) if (!signal.aborted) await runAndPrint(db, statement, asTable, signal);
+    if (!signal.aborted && waitingLines === 0) prompt();
+  };
+  terminal.on("line", (line) => {
+    waitingLines++;
+    turn = turn.then(take.bind(null, line, typed));
+  });
   terminal.on("SIGINT", () => {
-    if (running) return running.abort();
-    sql = "";
+    typed.abort();
+    [typed, sql] = [new AbortController(), ""];
     terminal.write(null, { ctrl: true, name: "e" });
     terminal.write(null, { ctrl: true, name: "u" });
-    process.stdout.write("\n");
-    prompt();
+    turn = turn.then(() => void process.stdout.write("\n")).then(prompt);
+  });
+  // The shell is of use without its history.
+  let saved = Promise.resolve();
+  terminal.on("history", (lines) => {
+    saved = saved.then(() => writeFile(historyPath, lines.join("\n"), { mode: 0o600 })).catch(() => {});
   });
   process.stdout.write(`Connected to ${printable(url)}. End statements with ; Ctrl-C stops a query, Ctrl-D leaves.\n`);
   prompt();
-  for await (const line of terminal) {
-    if (sql === "" && /^\s*(exit|quit|\\q)\s*;?\s*$/i.test(line)) break;
-    sql = `${sql}${line}\n`.trimStart();
-    if (isComplete(sql)) {
-      running = new AbortController();
-      await runAndPrint(db, sql, asTable, running.signal);
-      [sql, running] = ["", undefined];
-    }
-    prompt();
-  }
+  await once(terminal, "close");
+  typed.abort();
+  await saved;
 }
 
 export async function shell({ url, data, execute, format }: ShellFlags): Promise<number> {

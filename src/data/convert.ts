@@ -98,7 +98,7 @@ export class TimeReader {
     const spelling = typeof value === "string" ? readSpelling(value) : undefined;
     if (spelling === undefined) return rejectAs("a time", value, subject);
     const expected = isAmbiguous(spelling)
-      ? "clearly day first or month first (say which with --date-order dmy or mdy)"
+      ? "clearly day first or month first (say which with --date-order or the setting date_order: dmy or mdy)"
       : `a date with the ${this.style.order === "dmy" ? "day" : "month"} first`;
     return rejectAs(expected, value, subject);
   }

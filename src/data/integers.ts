@@ -16,10 +16,15 @@ export function fromBigInt(value: bigint): Numeric {
 /** Cuts off a fraction, towards zero. */
 export function truncated(value: Numeric): Numeric {
   if (typeof value === "bigint") return value;
-  const whole = Math.trunc(value) + 0;
-  if (Number.isSafeInteger(whole)) return whole;
-  return Number.isFinite(whole) ? fromBigInt(BigInt(whole)) : rejectRow(`${value} is not an integer`);
+  const cut = Math.trunc(value) + 0;
+  if (Number.isSafeInteger(cut)) return cut;
+  return Number.isFinite(cut) ? fromBigInt(BigInt(cut)) : rejectRow(`${value} is not an integer`);
 }
+
+export const whole = (value: Numeric, subject: string): Numeric =>
+  typeof value === "bigint" || Number.isInteger(value)
+    ? truncated(value)
+    : rejectRow(`${subject} is ${value}, which is not an integer`);
 
 export function checkedWidth(value: Numeric, bits: number, signed: boolean): Numeric {
   const bound = 2 ** (signed ? bits - 1 : bits);

@@ -53,6 +53,7 @@ export class Database {
   query<Row = Record<string, HostValue>>(sql: string, options?: QueryOptions): Promise<Query<Row>>;
   async query<Row>(sql: string, options: QueryOptions = {}): Promise<Query<Row>> {
     options.signal?.throwIfAborted();
+    if (typeof sql !== "string") fail("usage", "SQL is a string");
     return new Query(await this.#backend.start(sql, options), options.rowMode === "array", options.signal);
   }
 
@@ -60,6 +61,8 @@ export class Database {
   async insert(stream: string, rows: readonly object[], options: InsertOptions = {}): Promise<InsertResult> {
     options.signal?.throwIfAborted();
     if (!Array.isArray(rows)) fail("bad_row", "insert takes an array of rows");
+    if (options.idempotencyKey !== undefined && typeof options.idempotencyKey !== "string")
+      fail("bad_key", "an idempotency key is a string");
     return this.#backend.insert(stream, rows, options);
   }
 

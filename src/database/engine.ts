@@ -95,8 +95,7 @@ export class Engine {
 
   private async applyRetention(): Promise<void> {
     const limited = [...this.schema.streams.values()].filter(
-      ({ record, definition }) =>
-        (record.ttl ?? record.expiredBefore) !== undefined || definition.options.retentionBytes < Infinity,
+      ({ record, definition }) => record.ttl !== undefined || definition.options.retentionBytes < Infinity,
     );
     if (this.closing === undefined) this.scheduleRetention();
     for (const stream of limited) {

@@ -86,7 +86,10 @@ export class Materializer extends Task {
   get backlog(): number {
     return (
       this.job?.backlog ??
-      this.setup.planned.streams.reduce((total, { log }, i) => total + log.end - (this.savedPositions[i] ?? 0), 0)
+      this.setup.planned.streams.reduce(
+        (total, { log }, i) => total + Math.max(0, log.end - (this.savedPositions[i] ?? 0)),
+        0,
+      )
     );
   }
 
@@ -137,9 +140,20 @@ export class Materializer extends Task {
   }
 
   /** Reads on to these positions without giving results, as another view has given them, and saves its state there. */
-  async skipTo(positions: readonly number[]): Promise<void> {
+  async skipTo(positions: readonly number[], reached: ReadonlyMap<string, number> = new Map()): Promise<void> {
     const job = this.job ?? (await this.restore());
-    await this.replay(job, { positions, watermarks: [], hasTicked: true });
+    const watermarks = job.timelineNames.map((name) => reached.get(name) ?? null);
+    await this.replay(job, { positions, watermarks, hasTicked: true });
+  }
+
+  /** Stops, and says how far each timeline had come, which the clock or a timeout may have moved past its rows. */
+  async handOver(): Promise<Map<string, number>> {
+    await this.halt();
+    // One that has failed for good must still be replaceable.
+    const job = this.job ?? (await this.restore().catch(() => undefined));
+    const reached = new Map(job?.timelineNames.map((name, slot) => [name, job.progress.watermarks[slot] ?? -Infinity]));
+    await this.stop();
+    return reached;
   }
 
   private async replay(job: StreamJob, progress: Progress): Promise<void> {
@@ -162,7 +176,7 @@ export class Materializer extends Task {
     try {
       const job = this.job ?? (await this.restore());
       await this.advance(job, false);
-      if (job.hasTimedOut || this.checkpointAt <= this.clock.now()) await this.checkpoint(job);
+      if (job.hasTimedOut || job.isComplete || this.checkpointAt <= this.clock.now()) await this.checkpoint(job);
       this.failure = undefined;
     } catch (error) {
       this.dropJob();
@@ -254,7 +268,12 @@ export class Materializer extends Task {
     // While it reads its history, a running aggregate has changes that no tick may give out yet.
     if (job.awaitsTick) await this.advance(job, true);
     this.checkpointAt = Infinity;
-    if (job.awaitsTick || job.isComplete) return;
+    if (job.isComplete) {
+      // It has met its LIMIT, and goes on as a job that is past every row.
+      await this.store({ ranges: job.sources.map(({ rest }) => ({ ...rest, position: Number.MAX_SAFE_INTEGER })) });
+      return this.dropJob();
+    }
+    if (job.awaitsTick) return;
     const begun = performance.now();
     await this.store(await job.save());
     this.checkpointGapMs = Math.max(CHECKPOINT_EVERY_MS, (performance.now() - begun) / MOST_CHECKPOINT_SHARE);

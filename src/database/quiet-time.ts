@@ -3,12 +3,16 @@
 import type { StreamSource } from "../connectors/streams/stream-source.ts";
 import { toPrecision } from "../data/calendar.ts";
 import { type WindowGrid, windowGrid } from "../data/windows.ts";
+import { FURTHEST_AHEAD_MS } from "../operators/clock.ts";
 import { type Clock, nodesOf, nodesUnder, type Plan } from "../plan/nodes.ts";
 import type { Stream } from "./stream.ts";
 
 export class QuietTime {
+  readonly stream: Stream;
+  readonly timeLabel: string;
   private readonly source: StreamSource;
-  private readonly stream: Stream;
+  /** The first one that its rows reach. */
+  private readonly aggregate: object | undefined;
   private readonly delayMs: number;
   private readonly timeoutMs: number;
   private readonly isStreamTime: boolean;
@@ -17,6 +21,8 @@ export class QuietTime {
   /** The watermarks at which the innermost windows that have rows, and all such windows, are closed. */
   private innerUntil = -Infinity;
   private allUntil = -Infinity;
+  /** The same for rows from a clock that runs a little fast, whose windows a timeout closes once they are past. */
+  private aheadUntil = -Infinity;
   private lastRowAt = Infinity;
 
   constructor(plan: Plan, clock: Clock, source: StreamSource, stream: Stream) {
@@ -26,7 +32,9 @@ export class QuietTime {
     this.stream = stream;
     this.delayMs = clock.policy.kind === "delay" ? clock.policy.delayMs : clock.policy.disorderMs;
     this.timeoutMs = Math.min(...aggregates.map(({ timeoutMs }) => timeoutMs ?? Infinity));
-    this.isStreamTime = clock.time.id === plan.inputs[source.input].read?.time.id;
+    this.isStreamTime = plan.inputs[source.input].read?.holders.get(clock.time.id) === "time";
+    this.timeLabel = clock.time.label;
+    this.aggregate = aggregates[0];
     this.grids = aggregates.flatMap(({ window }) => (window ? windowGrid(window.spec) : []));
   }
 
@@ -35,9 +43,15 @@ export class QuietTime {
     return this.isStreamTime && this.stream.definition.isArrivalTimed && !this.stream.log.hasOwnTimes;
   }
 
-  noteRows(watermark: number, now: number): void {
+  /** Rows have come to `other`. The windows of a UNION wait for all of its timelines, so quiet ones must move too. */
+  noteRows(other: QuietTime, watermark: number, now: number): void {
+    const isShared = other.aggregate === this.aggregate && (other.followsClock || this.timeoutMs < Infinity);
+    if (other !== this && !isShared) return;
     this.lastRowAt = now;
-    let time = watermark + this.delayMs;
+    let time = watermark + other.delayMs;
+    const { greatestTime } = other.source;
+    if (other.isStreamTime && this.grids.length > 0 && greatestTime > time && greatestTime <= now + FURTHEST_AHEAD_MS)
+      this.aheadUntil = Math.max(this.aheadUntil, this.grids[0].closesAt(this.grids[0].last(greatestTime)));
     if (!Number.isFinite(time)) return;
     for (const [i, grid] of this.grids.entries()) {
       time = grid.closesAt(grid.last(time));
@@ -47,14 +61,19 @@ export class QuietTime {
   }
 
   private timeoutAt(watermark: number): number {
-    return watermark < this.innerUntil ? this.lastRowAt + this.timeoutMs : Infinity;
+    const quietAt = this.lastRowAt + this.timeoutMs;
+    if (watermark < this.innerUntil) return quietAt;
+    return watermark < this.aheadUntil ? Math.max(quietAt, this.aheadUntil) : Infinity;
   }
 
   /** When the watermark can next be raised to some effect. Rows that are on their way wake the job by themselves. */
   dueAt(watermark: number): number {
     const { log } = this.stream;
-    if (watermark >= this.allUntil || this.source.backlog > 0) return Infinity;
-    const nextClose = Math.min(...this.grids.map((grid) => grid.closesAt(grid.first(watermark)))) + this.delayMs;
+    if (this.source.backlog > 0) return Infinity;
+    if (watermark >= this.allUntil) return this.timeoutAt(watermark);
+    const closeAfter = (grid: WindowGrid) =>
+      watermark === -Infinity ? watermark : grid.closesAt(grid.first(watermark));
+    const nextClose = Math.min(...this.grids.map(closeAfter)) + this.delayMs;
     const tick = 10 ** (3 - (this.stream.definition.profile.timeType.precision ?? 3));
     const byClock = Math.ceil(nextClose / tick) * tick;
     return Math.min(
@@ -66,7 +85,8 @@ export class QuietTime {
   /** The watermark that the timeline may have by now. `isTimeout` says that later rows can be late for it. */
   raised(watermark: number, now: number): { watermark: number; isTimeout: boolean } {
     if (this.dueAt(watermark) > now) return { watermark, isTimeout: false };
-    if (this.timeoutAt(watermark) <= now) return { watermark: this.innerUntil, isTimeout: true };
+    if (this.timeoutAt(watermark) <= now)
+      return { watermark: watermark < this.innerUntil ? this.innerUntil : this.aheadUntil, isTimeout: true };
     const safe = toPrecision(
       Math.min(now, this.stream.log.earliestPendingArrival),
       this.stream.definition.profile.timeType.precision ?? 3,

@@ -11,8 +11,10 @@ import type { Stream } from "./stream.ts";
 
 /** Where `seek_to` starts: at a position, and from a time. */
 function seek(text: string, end: number, now: number, zone: string): { position: number; time: number } {
+  // A large number beyond the stream's end is an epoch time.
+  const isPosition = /^\d+$/.test(text) && Number(text) <= Math.max(end, 1e9);
   if (text === "latest" || text === "") return { position: end, time: -Infinity };
-  if (text === "earliest" || /^\d{1,15}$/.test(text)) return { position: Number(text) || 0, time: -Infinity };
+  if (text === "earliest" || isPosition) return { position: Number(text) || 0, time: -Infinity };
   const offset = text.startsWith("-") ? parseInterval(text) : undefined;
   const time = offset ? UTC.add(now, offset.count, offset.unit) : new TimeReader({ zone }).timeIfAny(text);
   if (Number.isNaN(time))

@@ -9,7 +9,16 @@ import { Database } from "./database.ts";
 import { plainObject, refuseRow } from "./incoming-rows.ts";
 import type { Page, Pages } from "./query.ts";
 import type { QueryStats } from "./results.ts";
-import { type Ending, fromWire, type Opening, type Progress, TYPED_JSON, toWire, type WirePage } from "./wire.ts";
+import {
+  checkRequestSize,
+  type Ending,
+  fromWire,
+  type Opening,
+  type Progress,
+  TYPED_JSON,
+  toWire,
+  type WirePage,
+} from "./wire.ts";
 
 export interface ConnectOptions {
   readonly token: string;
@@ -69,6 +78,7 @@ class RemotePages implements Pages {
     }
     Object.assign(this.stats, message.stats);
     if ("rows" in message) {
+      if (message.rows.length === 0) return;
       this.queue.push({ page: message, size });
       this.queuedSize += size;
       this.rowCount += message.rows.length;
@@ -124,13 +134,20 @@ export async function connect(url: string | URL, { token }: ConnectOptions): Pro
 
   async function post(path: string, body: unknown, signal?: AbortSignal, more = {}): Promise<IncomingMessage> {
     if (isClosed) fail("closed", "the database is closed");
-    const headers = { authorization: `Bearer ${token}`, "content-type": TYPED_JSON, accept: TYPED_JSON, ...more };
+    const headers = {
+      authorization: `Bearer ${token?.trim()}`,
+      "content-type": TYPED_JSON,
+      accept: TYPED_JSON,
+      ...more,
+    };
+    const bytes = Buffer.from(JSON.stringify(body));
+    checkRequestSize(bytes.length);
     const send = base.protocol === "https:" ? httpsRequest : httpRequest;
     const request = send(new URL(path, base), { method: "POST", headers });
     const abort = () => request.destroy(signal?.reason);
     signal?.addEventListener("abort", abort);
     const response = await new Promise<IncomingMessage>((resolve, reject) =>
-      request.on("response", resolve).on("error", reject).end(JSON.stringify(body)),
+      request.on("response", resolve).on("error", reject).end(bytes),
     )
       .catch((error) => {
         signal?.throwIfAborted();
@@ -151,6 +168,7 @@ export async function connect(url: string | URL, { token }: ConnectOptions): Pro
       const body = { sql, cursor, params: failOnFault(undefined, () => checkedWire(params ?? [])) };
       const pages: RemotePages = new RemotePages(await post("v1/sql", body, signal), () => queries.delete(pages));
       queries.add(pages);
+      if (isClosed) pages.close();
       return pages.opened();
     },
     async insert(stream, objects, { idempotencyKey, signal }) {
@@ -161,7 +179,7 @@ export async function connect(url: string | URL, { token }: ConnectOptions): Pro
           throw error instanceof RowFault ? refuseRow(`row ${i + 1}`, error.reason) : error;
         }
       });
-      const headers = idempotencyKey === undefined ? {} : { "idempotency-key": idempotencyKey };
+      const headers = idempotencyKey === undefined ? {} : { "idempotency-key": encodeURIComponent(idempotencyKey) };
       const answer = await call(`v1/streams/${encodeURIComponent(stream)}/events`, rows, signal, headers);
       return { rows: answer.rows, isDuplicate: answer.duplicate };
     },

@@ -36,6 +36,9 @@ export class BodyDecoder {
 
   decode(body: Buffer, isCsv: boolean): DecodedBody {
     const bytes = body.subarray(body.toString("utf8", 0, 3) === "\ufeff" ? 3 : 0);
+    // Old spreadsheets end their lines with a carriage return alone.
+    if (isCsv && !bytes.includes(NEWLINE))
+      return this.decodeCsv(Buffer.from(bytes.map((byte) => (byte === 13 ? NEWLINE : byte))));
     return isCsv ? this.decodeCsv(bytes) : this.decodeJson(bytes);
   }
 
@@ -77,14 +80,16 @@ export class BodyDecoder {
       declared: [],
     });
     const types = profile.columns.map(({ definition, type }) => ({ name: definition.name.text, type }));
+    const known = names.filter((written) => this.rows.columnFor(written, () => "the header"));
+    if (known.length === 0 && names.length > 0) refuseRow("the header", `it names no column of ${profile.name}`);
+    const { decimal } = options.settings;
     const columns = names.map((written): CsvColumn => {
-      this.rows.columnFor(written, () => "the header");
       const column = byName(types).findLoosely(written);
       const kind = column && isNumeric(column.type) ? "number" : "text";
       return {
         name: column?.name ?? written,
         kind,
-        decimals: delimiter === ";" ? [",", "."] : [".", ","],
+        decimals: decimal ? [decimal] : delimiter === ";" ? [",", "."] : [".", ","],
         style: { zone: options.settings.timezone ?? "UTC" },
       };
     });

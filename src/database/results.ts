@@ -24,6 +24,7 @@ export class Results {
   isLive = false;
   /** Set if a reader can resume: from the start, and after a row. */
   cursors: { readonly first: string; after(batch: Batch, row: number): string } | undefined;
+  onStatsChange = (): void => {};
   /** Stops whatever fills the queue. */
   onClose = (): void => {};
   private readonly queue: { readonly batch: Batch; readonly byteSize: number }[] = [];

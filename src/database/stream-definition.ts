@@ -18,7 +18,7 @@ export interface StreamOptions {
   shards: number;
   retentionBytes: number;
   ignoresUnknownFields: boolean;
-  /** How times are read. */
+  /** How times and numbers are read. */
   settings: Settings;
 }
 
@@ -61,7 +61,7 @@ export function createStreamSql({ name, columns, ttl, settings }: StreamRecord):
   ].join(" ");
 }
 
-const TIME_SETTINGS = ["timezone", "date_order", "epoch_unit"];
+const READING_SETTINGS = ["timezone", "date_order", "epoch_unit", "decimal"];
 const RETENTION_BYTES = size(2 ** 16, Infinity, "10GB, and at least 64KB");
 
 function optionsOf(written: readonly Setting[]): StreamOptions {
@@ -71,7 +71,7 @@ function optionsOf(written: readonly Setting[]): StreamOptions {
     const parsed = <T>({ parse, expects }: { parse(text: string): T | undefined; expects: string }): T =>
       parse(value) ?? fail("bad_setting", `${key} takes ${expects}, not "${value}"`, valueSpan);
     if (key === "shards") options.shards = parseSetting(key, value, name.span, valueSpan).shards as number;
-    else if (TIME_SETTINGS.includes(key))
+    else if (READING_SETTINGS.includes(key))
       options.settings = { ...options.settings, ...parseSetting(key, value, name.span, valueSpan) };
     else if (key === "retention_bytes" || key === "logstore_retention_bytes")
       options.retentionBytes = value === "0" ? Infinity : parsed(RETENTION_BYTES);
@@ -85,7 +85,7 @@ function optionsOf(written: readonly Setting[]): StreamOptions {
         "sharding_expr",
         "retention_bytes",
         "ignore_unknown_fields",
-        ...TIME_SETTINGS,
+        ...READING_SETTINGS,
       ];
       fail("bad_setting", `a stream has no setting "${name.text}"`, name.span, suggestion(key, known, "settings"));
     }

@@ -158,6 +158,11 @@ export class StreamJob {
     };
   }
 
+  /** Names each of `progress.watermarks` in a way that holds for another query on the same streams. */
+  get timelineNames(): string[] {
+    return this.quiet.map(({ stream, timeLabel }) => `${stream.record.id} ${timeLabel}`);
+  }
+
   /** When the next step has something to do; Infinity if that waits for rows. */
   get dueAt(): number {
     if (this.isComplete) return Infinity;
@@ -224,7 +229,9 @@ export class StreamJob {
 
   private noteRows(hasMoved: (input: number) => boolean): void {
     for (const [slot, { part }] of this.job.slots.entries()) {
-      if (hasMoved(part)) this.quiet[slot].noteRows(this.job.watermarkOf(slot), this.surroundings.clock.now());
+      if (!hasMoved(part)) continue;
+      for (const quiet of this.quiet)
+        quiet.noteRows(this.quiet[slot], this.job.watermarkOf(slot), this.surroundings.clock.now());
     }
   }
 

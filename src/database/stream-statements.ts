@@ -76,10 +76,11 @@ function selectFrom(name: Name, expr: Expr, where?: Expr) {
 }
 
 export async function alterStream(
-  { schema }: Engine,
+  engine: Engine,
   script: Script,
   statement: Of<"addColumn" | "setTtl" | "setSetting">,
 ): Promise<void> {
+  const { schema } = engine;
   const { view, stream: found } = schema.find(statement.name.text);
   // What a view keeps can be given a retention, like any stream.
   const stream =
@@ -89,11 +90,9 @@ export async function alterStream(
   let { record } = stream;
   if (statement.kind === "setTtl") {
     checkTtl(statement.ttl, stream.definition);
-    record = {
-      ...record,
-      ttl: statement.ttl?.interval,
-      expiredBefore: Number.isFinite(stream.expiry) ? stream.expiry : undefined,
-    };
+    // Rows that have expired must not come back under a longer TTL.
+    if (record.ttl !== undefined) await removeRows(engine, stream, new Float64Array(0));
+    record = { ...record, ttl: statement.ttl?.interval };
   } else if (statement.kind === "setSetting") {
     const { name, valueSpan } = statement.setting;
     if (/^(event_time_column|shards|sharding_expr)$/i.test(name.text))
@@ -109,6 +108,7 @@ export async function alterStream(
         ? undefined
         : fail("exists", `${record.name} has a column "${name.text}" already`, name.span);
     }
+    await checkDefault(engine, script, statement);
     // Each row must be before the column, or have it.
     return stream.whileStill(() => {
       const column = { id: schema.newId(), name: name.text, sql: textOf(script, span), since: stream.log.end };
@@ -116,6 +116,14 @@ export async function alterStream(
     });
   }
   await commitStream(schema, record);
+}
+
+/** The rows that are stored will work out the default whenever they are read, so it must hold for each. */
+async function checkDefault(engine: Engine, script: Script, { name, column }: Of<"addColumn">): Promise<void> {
+  const { fallback, type, span } = column;
+  if (fallback === undefined || fallback.kind === "literal") return;
+  const value: Expr = type ? { kind: "cast", input: fallback, type, lenient: false, span } : fallback;
+  await engine.subscribe({ ...script, statements: [selectFrom(name, value)] }).drain();
 }
 
 async function commitStream(schema: Engine["schema"], record: StreamRecord): Promise<void> {
@@ -156,7 +164,12 @@ export async function deleteRows(engine: Engine, script: Script, { name, where }
     positions.set(columns[results.columns[0].index].numbers.subarray(0, length), filled);
     filled += length;
   }
-  positions.sort();
+  await removeRows(engine, stream, positions.sort());
+  return positions.length;
+}
+
+/** Those at these rising positions, and those that have expired. */
+async function removeRows(engine: Engine, stream: Stream, positions: Float64Array): Promise<void> {
   // A view must never have to replay rows that are gone, so each saves its state first.
   for (const materializer of engine.views.readersOf(stream)) await materializer.saveNow();
   const { expiry } = stream;
@@ -171,7 +184,6 @@ export async function deleteRows(engine: Engine, script: Script, { name, where }
     const hasAny = segment.extents.some(({ end, minTime }) => positions[next] < end || minTime < expiry);
     if (hasAny) await stream.log.removeFrom(segment, isKept);
   }
-  return positions.length;
 }
 
 function insertedNames({ definition }: Stream, { columns }: Insert, count: number): string[] {
@@ -201,6 +213,7 @@ export async function insert(engine: Engine, script: Script, statement: Insert):
   const { name, source, key } = statement;
   const stream = engine.writable(name);
   const checkWidth = (names: readonly string[], count: number, span: Name["span"]) => {
+    if (new Set(names).size < names.length) fail("bad_row", "a column is listed twice", name.span);
     if (count !== names.length)
       fail(
         "bad_row",

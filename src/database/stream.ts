@@ -81,7 +81,7 @@ export class Stream implements Readable {
 
   /** Rows before this time have expired. */
   get expiry(): number {
-    return Math.max(this.record.expiredBefore ?? -Infinity, expiryAt(this.clock.now(), this.ttl));
+    return expiryAt(this.clock.now(), this.ttl);
   }
 
   /** Runs `work` with every earlier write durable, and every later one waiting. */

@@ -54,6 +54,7 @@ export class Subscription extends Task {
     results.stats.late += lateCount;
     results.stats.rejected += rejected.length;
     if (rejected.length > 0) results.stats.lastRejection = describe(rejected[rejected.length - 1]);
+    if (lateCount + rejected.length > 0) results.onStatsChange();
     return results.isFull ? results.room() : undefined;
   }
 

@@ -95,6 +95,13 @@ export class Views {
     old: ViewRecord | undefined,
   ): Promise<void> {
     const { schema, surroundings } = this;
+    if (planned.streams.some(({ name }) => name === REJECTS_STREAM))
+      fail(
+        "circular_view",
+        `what this view set aside would come back to it from ${REJECTS_STREAM}`,
+        statement.query.span,
+        "use a live query",
+      );
     if (!planned.plan.inputs.some(({ read }) => read?.isTable === false)) {
       fail(
         "bounded_view",
@@ -105,7 +112,7 @@ export class Views {
     }
     await this.ensureRejects();
     const named = statement.target ?? firstSelect(statement.query).into;
-    const target = named ? this.givenTarget(named, planned) : await this.ownTarget(draft.name, planned);
+    const target = named ? this.givenTarget(named, planned) : await this.ownTarget(draft.name, planned, old);
     const materialized = {
       id: schema.newId(),
       target: target.record.id,
@@ -144,13 +151,15 @@ export class Views {
     if (fresh.setup.target !== previous.setup.target) {
       fresh.start();
       await fresh.caughtUp();
+      // Saving makes a running aggregate give its results, so that the switch is never to an empty table.
+      await fresh.saveNow();
       return;
     }
     const stoppedAt = (stream: Stream) =>
-      previous.positions[previous.setup.planned.streams.indexOf(stream)] ?? stream.log.end;
+      Math.min(stream.log.end, previous.positions[previous.setup.planned.streams.indexOf(stream)] ?? Infinity);
     await fresh.skipTo(fresh.setup.planned.streams.map(stoppedAt));
-    await previous.stop();
-    await fresh.skipTo(fresh.setup.planned.streams.map(stoppedAt));
+    const reached = await previous.handOver();
+    await fresh.skipTo(fresh.setup.planned.streams.map(stoppedAt), reached);
   }
 
   private async ensureRejects(): Promise<void> {
@@ -169,12 +178,14 @@ export class Views {
     await schema.commit({ streams: [...schema.record.streams, record] });
   }
 
-  private ownTarget(name: string, { plan }: PlannedQuery): Promise<Stream> {
+  /** It keeps the retention of the view that it replaces. */
+  private ownTarget(name: string, { plan }: PlannedQuery, old: ViewRecord | undefined): Promise<Stream> {
+    const { ttl, settings = [] } = (old?.materialized?.ownsTarget && this.schema.find(name).stream?.record) || {};
     const columns = plan.outputs[0].columns.map(({ name: column, type }) => ({
       name: column,
       sql: `${quotedName(column)} ${column === EVENT_TIME_FIELD ? "datetime64(3)" : typeSql(type)}`,
     }));
-    return this.schema.openStream(this.schema.newStreamRecord({ name, dialect: "timeplus", settings: [] }, columns));
+    return this.schema.openStream(this.schema.newStreamRecord({ name, dialect: "timeplus", ttl, settings }, columns));
   }
 
   private givenTarget(name: Name, { plan, streams }: PlannedQuery): Stream {

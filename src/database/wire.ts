@@ -1,11 +1,17 @@
 /** What `connect` and the server exchange: JSON that keeps the types which JSON lacks. */
 
-import type { ErrorDetails } from "../data/errors.ts";
+import { type ErrorDetails, fail } from "../data/errors.ts";
 import type { HostValue } from "../data/host-values.ts";
+import { LIMITS } from "../data/limits.ts";
 import type { ColumnInfo } from "./query.ts";
 import type { QueryStats } from "./results.ts";
 
 export const TYPED_JSON = "application/vnd.tidemark.v1+json";
+
+export function checkRequestSize(bytes: number): void {
+  if (bytes > LIMITS.requestBytes)
+    fail("too_large", `a body may have ${LIMITS.requestBytes / 2 ** 20} MB`, undefined, "send smaller batches");
+}
 
 export type WireValue =
   | null

@@ -155,7 +155,7 @@ export class CsvDecoder extends Decoder {
     if (kind === "number") {
       const [number, other] = decimals.flatMap((mark) => spelledNumber(text, mark) ?? []);
       if (other !== undefined && other.value !== number.value && !number.isFloat) {
-        this.doubt = `"${text}" may have a decimal mark or mark thousands; name the decimal mark with --decimal`;
+        this.doubt = `"${text}" may have a decimal mark or mark thousands; name the decimal mark with --decimal or the setting decimal`;
       }
       if (number !== undefined) column.setNumber(row, number.value, number.isFloat);
       if (number !== undefined) return true;

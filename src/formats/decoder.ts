@@ -164,7 +164,7 @@ export abstract class Decoder {
           line: lines[row],
           rowsBefore: count,
           text,
-          reason: "it is not UTF-8; name the file's encoding with --encoding, such as windows-1252",
+          reason: "it is not UTF-8; name its encoding, such as windows-1252, with --encoding or a request's charset",
         });
       }
     }

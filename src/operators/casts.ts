@@ -3,7 +3,7 @@ import { type Code, js, type Program } from "../data/code.ts";
 import { Column } from "../data/column.ts";
 import { TimeReader, toBool, toNested, toNumber, toText } from "../data/convert.ts";
 import { RowFault } from "../data/errors.ts";
-import { checkedWidth, truncated } from "../data/integers.ts";
+import { checkedWidth, truncated, whole } from "../data/integers.ts";
 import { readIsoTime, wallText } from "../data/iso-time.ts";
 import { toFloat32 } from "../data/number-text.ts";
 import { NULL_TAG, TEXT_TAG, TIME_TAG } from "../data/tags.ts";
@@ -53,7 +53,7 @@ function textCell(compiler: Compiler, input: Operand, { type, style }: Cast): Op
 }
 
 /** An expression for the value, which is not NULL. */
-function converted(program: Program, input: Operand, { type, style, label }: Cast): Code {
+function converted(program: Program, input: Operand, { type, style, label, isExact }: Cast): Code {
   const from = input.type;
   const subject = program.ref(label);
   const reader = new TimeReader(style);
@@ -77,7 +77,11 @@ function converted(program: Program, input: Operand, { type, style, label }: Cas
     case "float":
       return type.bits === 32 ? program.call(toFloat32, js`Number(${asNumber()})`) : js`Number(${asNumber()})`;
     case "int":
-      return withinWidth(program, program.call(truncated, asNumber()), type);
+      return withinWidth(
+        program,
+        isExact ? program.call(whole, asNumber(), subject) : program.call(truncated, asNumber()),
+        type,
+      );
     case "bool":
       return program.call(toBool, input.value, subject);
     case "time":

@@ -18,7 +18,7 @@ import type { Host, Operator, Pulse } from "./operator.ts";
 import { RowSelection } from "./row-selection.ts";
 import { SOLE_TIMELINE, type Timelines, timelineId } from "./timelines.ts";
 
-const FURTHEST_AHEAD_MS = 5 * MINUTE;
+export const FURTHEST_AHEAD_MS = 5 * MINUTE;
 
 export interface Turns {
   /** Runs `judge` on the timelines of the current piece's file, after every earlier piece of that file. */

@@ -213,6 +213,8 @@ class InputBinder {
       }
       const target = type ?? sources[sources.length - 1].expr.type;
       const args = sources.map((source) => cast(context, source, target, false, name.text));
+      if (stored !== undefined && args[0].kind === "cast" && !this.declaration?.isPartial)
+        args[0] = { ...args[0], isExact: true };
       return this.stored.define(args.length === 1 ? args[0] : { kind: "coalesce", args, type: target }, name.text);
     });
     return { kind: "named", name: name.text, value };

@@ -10,7 +10,7 @@ import { EVENT_TIME_FIELD, type StreamProfile } from "./catalog.ts";
 import { cast } from "./coercion.ts";
 import type { Context } from "./context.ts";
 import type { Draft } from "./draft.ts";
-import { type ComparisonOperator, type Expr, float, literal, type Ref, refsOf } from "./expr.ts";
+import { type ComparisonOperator, type Expr, float, literal, type Ref, readsClock, refsOf } from "./expr.ts";
 import type { Bound, ColumnSource, InputColumn, StreamRead } from "./nodes.ts";
 import { type NamedEntry, named, once, type Relation, type Timing } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";
@@ -35,6 +35,10 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
     seekTo: context.settings.seek_to,
     time,
     position,
+    holders: new Map([
+      [time.id, "time"],
+      [position.id, "position"],
+    ]),
     bounds: [],
   };
   context.streamReads.set(input, read);
@@ -51,10 +55,11 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
     const value = once((): Expr => {
       if (isAlias) return steps.define(computed(fallback as ast.Expr, type), name.text);
       const ref = stored({ kind: "stored", id }, type, name.text);
-      if (since === 0 || fallback === undefined) return ref;
-      // The rows from before the column was added have its default.
+      const filler = since > 0 && fallback !== undefined ? computed(fallback, type) : undefined;
+      // The rows from before the column was added have its default, unless that would differ at each reading.
+      if (filler === undefined || readsClock(filler)) return ref;
       const isOld = formOf(own, "less", position, literal(since, INT));
-      return steps.define({ kind: "case", args: [isOld, computed(fallback, type), ref], type }, name.text);
+      return steps.define({ kind: "case", args: [isOld, filler, ref], type }, name.text);
     });
     return { kind: "named", name: name.text, value };
   };
@@ -130,13 +135,14 @@ function boundsOf(read: StreamRead, condition: Expr): Bound[] {
     const anyOf = condition.args.map((part) => boundsOf(read, part));
     return anyOf.every((bounds) => bounds.length > 0) ? [{ anyOf }] : [];
   }
-  const isOwn = (expr: Expr) => expr.kind === "ref" && (expr.id === read.time.id || expr.id === read.position.id);
+  const heldBy = (expr: Expr) => (expr.kind === "ref" ? read.holders.get(expr.id) : undefined);
   if (condition.kind === "not") return boundsOf(read, condition.args[0]).length > 0 ? [ANYWHERE] : [];
-  if (condition.kind === "membership") return isOwn(condition.args[0]) ? [ANYWHERE] : [];
+  if (condition.kind === "membership") return heldBy(condition.args[0]) ? [ANYWHERE] : [];
   if (condition.kind !== "comparison") return [];
   const [left, right] = condition.args;
   const [column, value, operator] =
     left.kind === "ref" ? [left, right, condition.operator] : [right, left, MIRRORED[condition.operator]];
   if (column.kind !== "ref" || refsOf(value).length > 0 || value.type.kind === "any") return [];
-  return isOwn(column) ? [{ on: column.id === read.time.id ? "time" : "position", operator, value }] : [];
+  const on = heldBy(column);
+  return on ? [{ on, operator, value }] : [];
 }

@@ -54,6 +54,12 @@ class UnionBinder {
       label,
     );
     this.draft.merged.set(key, { ref, sources });
+    for (const [i, { inputs }] of this.sides.entries()) {
+      for (const { holders } of inputs.flatMap((input) => this.context.streamReads.get(input) ?? [])) {
+        const held = holders.get(sources[i].id);
+        if (held !== undefined) holders.set(ref.id, held);
+      }
+    }
     return ref;
   }
 

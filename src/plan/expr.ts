@@ -3,6 +3,7 @@ import type { IntegerOperator } from "../data/integers.ts";
 import type { TimeStyle } from "../data/time-spelling.ts";
 import { BOOL, type DataType, FLOAT } from "../data/types.ts";
 import type { Numeric } from "../data/value.ts";
+import { SCALARS } from "../functions/registry.ts";
 
 /**
  * A typed expression whose names are resolved. It is plain data, so that a plan can go to other threads.
@@ -46,6 +47,8 @@ export interface Cast {
   readonly args: readonly [Expr];
   readonly type: DataType;
   readonly lenient: boolean;
+  /** It stores a value in a declared column, so it may not cut off a fraction. */
+  readonly isExact?: boolean;
   readonly style: TimeStyle;
   readonly label: string;
 }
@@ -108,6 +111,9 @@ export function refsOf(expr: Expr): Ref[] {
   if (expr.kind === "ref") return [expr];
   return "args" in expr ? expr.args.flatMap(refsOf) : [];
 }
+
+export const readsClock = (expr: Expr): boolean =>
+  (expr.kind === "call" && SCALARS[expr.scalar].readsClock === true) || ("args" in expr && expr.args.some(readsClock));
 
 /** Equal for expressions that compute the same thing in the same way. */
 export function fingerprint(expr: Expr): string {

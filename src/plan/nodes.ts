@@ -30,6 +30,8 @@ export interface StreamRead {
   readonly seekTo: string | undefined;
   readonly time: Ref;
   readonly position: Ref;
+  /** By id, the columns that hold its rows' time or position: its own, and those of a UNION over it. */
+  readonly holders: Map<number, "time" | "position">;
   /** What WHERE demands of every row. Any of them rewinds a live read. */
   readonly bounds: Bound[];
 }

@@ -250,7 +250,7 @@ export class Job {
     const isOneScan = nodesOf(this.options.plan).filter((node) => node.kind === "scan").length === 1;
     const last = isOneScan ? Math.min(...reports.map((report) => report.satisfiedAt)) : Infinity;
     const isRepeat = (a: Incident, b: Incident | undefined) =>
-      a.part !== undefined && a.position === b?.position && a.line === b.line && a.text === b.text;
+      a.part !== undefined && a.part === b?.part && a.position === b.position && a.line === b.line && a.text === b.text;
     return all.filter((incident, i) => incident.position <= last && !isRepeat(incident, all[i - 1]));
   }
 

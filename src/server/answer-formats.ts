@@ -11,11 +11,11 @@ import { JsonEncoder } from "../formats/json-encoder.ts";
 export interface AnswerFormat {
   readonly mediaType: string;
   readonly opening: string;
-  /** Keeps proxies from closing a quiet connection. */
-  readonly heartbeat: string;
   /** Whether a reader can tell an ending from a row. If not, a failure also breaks the connection. */
   readonly marksEnding: boolean;
   rows(batch: Batch): string | Uint8Array;
+  /** The counts of late and rejected rows. Sent now and then, they also keep proxies from closing a quiet connection. */
+  stats(): string;
   ending(error: ErrorDetails | undefined): string;
 }
 
@@ -33,7 +33,7 @@ function encoded(results: Results, write: (out: Heap, writeRow: () => void, batc
 const jsonLines = (results: Results): AnswerFormat => ({
   mediaType: "application/x-ndjson",
   opening: "",
-  heartbeat: "",
+  stats: () => "",
   marksEnding: false,
   rows: encoded(results, (_, writeRow) => writeRow()),
   ending: (error) => (error ? line({ error }) : ""),
@@ -42,7 +42,7 @@ const jsonLines = (results: Results): AnswerFormat => ({
 const serverSentEvents = (results: Results): AnswerFormat => ({
   mediaType: "text/event-stream",
   opening: `${results.cursors ? `id: ${results.cursors.first}\n` : ""}event: columns\ndata: ${line(columnInfoOf(results))}\n`,
-  heartbeat: ":\n\n",
+  stats: () => `event: stats\ndata: ${line(results.stats)}\n`,
   marksEnding: true,
   rows: encoded(results, (out, writeRow, batch, row) => {
     out.appendText(results.cursors ? `id: ${results.cursors.after(batch, row)}\ndata: ` : "data: ");
@@ -57,7 +57,7 @@ function typedPages(results: Results, id: string): AnswerFormat {
   return {
     mediaType: TYPED_JSON,
     opening: line({ id, columns: columnInfoOf(results), isLive, cursor: cursors?.first } satisfies Opening),
-    heartbeat: "\n",
+    stats: () => line({ rows: [], cursors: undefined, stats } satisfies WirePage),
     marksEnding: true,
     rows: (batch) =>
       line({

@@ -1,8 +1,11 @@
+import { isUtf8 } from "node:buffer";
 import type { Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import type { FastifyRequest } from "fastify";
+import iconv from "iconv-lite";
 import { fail, TidemarkError } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
+import { checkRequestSize } from "../database/wire.ts";
 
 /** Reads request bodies, within one limit for each and another for all that are on their way in. */
 export class Bodies {
@@ -11,10 +14,7 @@ export class Bodies {
   async read({ headers }: FastifyRequest, payload: Readable): Promise<Buffer> {
     const encoding = headers["content-encoding"]?.toLowerCase() ?? "identity";
     if (encoding !== "identity" && encoding !== "gzip") fail("bad_encoding", "a body is plain or gzip");
-    const checkSize = (size: number) =>
-      size > LIMITS.requestBytes &&
-      fail("too_large", `a body may have ${LIMITS.requestBytes / 2 ** 20} MB`, undefined, "send smaller batches");
-    checkSize(Number(headers["content-length"]));
+    checkRequestSize(Number(headers["content-length"]));
     const source = encoding === "gzip" ? payload.pipe(createGunzip()) : payload;
     payload.on("error", (error) => source.destroy(error));
     const chunks: Buffer[] = [];
@@ -24,7 +24,7 @@ export class Bodies {
       for await (const chunk of source.iterator({ destroyOnReturn: source !== payload })) {
         size += chunk.length;
         this.heldBytes += chunk.length;
-        checkSize(size);
+        checkRequestSize(size);
         if (this.heldBytes > LIMITS.pendingBytes)
           fail("overloaded", "too much is being sent at once", undefined, "try again shortly");
         chunks.push(chunk);
@@ -39,12 +39,25 @@ export class Bodies {
   }
 }
 
-export const bodyOf = ({ body }: FastifyRequest): Buffer => (body as Buffer | undefined) ?? Buffer.alloc(0);
+/** In UTF-8, whatever its byte-order mark or its charset says that it was. */
+export function bodyOf({ body = Buffer.alloc(0), headers }: FastifyRequest): Buffer {
+  const bytes = body as Buffer;
+  const marked = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)];
+  const charset = marked ?? /charset="?([\w-]+)/i.exec(headers["content-type"] ?? "")?.[1] ?? "utf-8";
+  if (/^utf-?8$/i.test(charset)) return bytes;
+  if (!iconv.encodingExists(charset)) fail("bad_encoding", `there is no charset ${charset}`);
+  return Buffer.from(iconv.decode(bytes, charset));
+}
 
 export const mediaTypeOf = ({ headers }: FastifyRequest): string =>
   (headers["content-type"] ?? "").split(";")[0].trim().toLowerCase();
 
-export const textOf = (request: FastifyRequest): string => new TextDecoder().decode(bodyOf(request));
+export function textOf(request: FastifyRequest): string {
+  const bytes = bodyOf(request);
+  return isUtf8(bytes)
+    ? new TextDecoder().decode(bytes)
+    : fail("bad_request", "the body is not UTF-8; name its charset in Content-Type");
+}
 
 /** Whatever `read` throws is the sender's fault. */
 export function readJson<T>(request: FastifyRequest, read: (text: string) => T): T {

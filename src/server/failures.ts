@@ -18,7 +18,10 @@ const STATUSES: Record<string, number> = {
 export function failureOf(error: unknown): { status: number; details: ErrorDetails } {
   if (error instanceof TidemarkError) {
     const { code, message, span, hint } = error;
-    return { status: STATUSES[code] ?? 400, details: { code, message, span, hint } };
+    return {
+      status: STATUSES[code] ?? 400,
+      details: { code, message, span: span && { start: span.start, end: span.end }, hint },
+    };
   }
   const { statusCode = 500, message } = error as Error & { statusCode?: number };
   return statusCode < 500

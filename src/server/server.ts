@@ -1,5 +1,6 @@
+import { unescape as unescapeKey } from "node:querystring";
 import swagger from "@fastify/swagger";
-import Fastify, { type FastifyInstance, type FastifyRequest, LogController } from "fastify";
+import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest, LogController } from "fastify";
 import { fail } from "../data/errors.ts";
 import type { Engine } from "../database/engine.ts";
 import { rowsFromWire, TYPED_JSON } from "../database/wire.ts";
@@ -25,6 +26,7 @@ export async function createServer(engine: Engine, options: ServerOptions): Prom
     logger: { level: options.logLevel, stream: process.stderr },
     logController: new LogController({ disableRequestLogging: true }),
     requestTimeout: REQUEST_TIMEOUT_MS,
+    frameworkErrors: (error, _, reply: FastifyReply) => reply.code(400).send({ error: failureOf(error).details }),
     routerOptions: { maxParamLength: 2000 },
   });
   const gate = gateOf(engine, options.token);
@@ -93,7 +95,8 @@ export async function createServer(engine: Engine, options: ServerOptions): Prom
   app.post("/v1/streams/:name/events", route("events", "ingest"), async (request) => {
     const stream = engine.writable({ text: (request.params as { name: string }).name });
     const type = mediaTypeOf(request);
-    const how = { key: request.headers["idempotency-key"] as string | undefined };
+    const key = request.headers["idempotency-key"] as string | undefined;
+    const how = { key: type === TYPED_JSON && key ? unescapeKey(key) : key };
     const { rows, isDuplicate } = await (type === TYPED_JSON
       ? stream.write((incoming) => incoming.addObjects(readJson(request, rowsFromWire)), how)
       : stream.writeBody(bodyOf(request), CSV_TYPES.includes(type), how));

@@ -18,7 +18,7 @@ function statementOf(request: FastifyRequest): StatementOptions & { sql: string 
   if (type !== "application/json" && type !== TYPED_JSON) return { sql: textOf(request) };
   return readJson(request, (text) => {
     // Our own parser keeps 64-bit integers exact.
-    const { sql, params, cursor } = type === TYPED_JSON ? JSON.parse(text) : toHost(parseJson(text) ?? null);
+    const { sql, params, cursor } = (type === TYPED_JSON ? JSON.parse(text) : toHost(parseJson(text) ?? null)) ?? {};
     if (typeof sql !== "string" || typeof (params ?? []) !== "object" || typeof (cursor ?? "") !== "string")
       throw new Error('it must be like {"sql": "select ?", "params": [1]}');
     return { sql, cursor: cursor ?? undefined, params: (type === TYPED_JSON ? fromWire(params) : params) ?? [] };
@@ -29,6 +29,7 @@ function statementOf(request: FastifyRequest): StatementOptions & { sql: string 
 export class SqlRoute {
   private readonly engine: Engine;
   private readonly accessOf: (request: FastifyRequest) => Access;
+  private isStopping = false;
   private readonly running = new Map<string, Results>();
 
   constructor(engine: Engine, accessOf: (request: FastifyRequest) => Access) {
@@ -37,8 +38,9 @@ export class SqlRoute {
   }
 
   async answer(request: FastifyRequest, reply: FastifyReply): Promise<void> {
-    const { sql, params, cursor = request.headers["last-event-id"] as string | undefined } = statementOf(request);
+    const { sql, params, cursor = (request.headers["last-event-id"] as string) || undefined } = statementOf(request);
     const results = await execute(this.engine, sql, { params, cursor, isReadOnly: this.accessOf(request) === "read" });
+    if (this.isStopping) this.endLiveQueries();
     const id = randomUUID();
     this.running.set(id, results);
     reply.raw.on("close", () => results.end());
@@ -63,7 +65,16 @@ export class SqlRoute {
     });
     raw.flushHeaders();
     raw.write(format.opening);
-    const heartbeat = setInterval(() => raw.writableNeedDrain || raw.write(format.heartbeat), HEARTBEAT_MS);
+    const sendStats = () => {
+      try {
+        this.accessOf(request);
+        if (!raw.writableNeedDrain && !raw.writableEnded) raw.write(format.stats());
+      } catch (error) {
+        results.end({ error });
+      }
+    };
+    results.onStatsChange = sendStats;
+    const heartbeat = setInterval(sendStats, HEARTBEAT_MS);
     let wake = (): void => {};
     raw.on("drain", () => wake()).on("close", () => wake());
     try {
@@ -94,6 +105,7 @@ export class SqlRoute {
 
   /** Live queries never end by themselves, so a shutdown cannot wait for them. */
   endLiveQueries(): void {
+    this.isStopping = true;
     for (const subscription of this.engine.subscriptions)
       if (subscription.results.isLive) subscription.cancel("closed", "the server is shutting down");
   }

@@ -21,8 +21,6 @@ export interface StreamRecord {
   /** As CREATE STREAM has them, each `name = value`. */
   readonly settings: readonly string[];
   readonly ttl?: Interval | undefined;
-  /** Rows before this time had expired when the TTL was last changed, and stay so. */
-  readonly expiredBefore?: number | undefined;
 }
 
 export interface MaterializationRecord {

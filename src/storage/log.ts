@@ -31,6 +31,8 @@ export interface TimeRange {
 }
 
 export const USUAL_SEGMENT_BYTES = 32 * 2 ** 20;
+/** Rows that are wider than this are read in smaller runs. */
+const USUAL_ROW_BYTES = 128;
 const LARGEST_KEPT_DRAFT_BYTES = 4 * 2 ** 20;
 
 export class Log {
@@ -245,7 +247,11 @@ export class Log {
       if (i === extents.length) continue;
       if (!isWanted(extents[i])) return undefined;
       let extent = extents[i];
-      while (isWanted(extents[++i]) && extent.rows + extents[i].rows <= mostRows)
+      while (
+        isWanted(extents[++i]) &&
+        extent.rows + extents[i].rows <= mostRows &&
+        extents[i].nextOffset - extent.offset <= mostRows * USUAL_ROW_BYTES
+      )
         extent = joinedExtents(extent, extents[i]);
       return { segment, extent };
     }

@@ -39,6 +39,8 @@ export class StreamSource implements Source {
   readonly timelineIds = [];
   readonly stream: Readable;
   position: number;
+  /** Of the frames last read. */
+  greatestTime = -Infinity;
   private readonly range: ReadRange;
   private readonly pieceRows: number;
   private limit = 0;
@@ -114,6 +116,7 @@ export class StreamSource implements Source {
     this.position = Math.min(this.limit, found?.extent.end ?? Infinity);
     if (found === undefined) return this.position >= range.end ? this.offer(undefined, from) : undefined;
     if (this.stopsAtAppends) this.position = Math.min(this.position, endOfAppend(found.segment, found.extent, from));
+    this.greatestTime = found.extent.maxTime;
     this.rowsLeft = this.stopsAtAppends ? 0 : this.rowsLeft - found.extent.rows;
     return this.offer(found, from);
   }
@@ -136,7 +139,7 @@ export class StreamSource implements Source {
       age,
     };
     // Sizes are given in rows' worth of a usual piece, so that a round has as many pieces as it would of a file.
-    const bytes = ((found?.extent.rows ?? 0) / this.pieceRows) * 2 ** 20;
+    const bytes = Math.max(((found?.extent.rows ?? 0) / this.pieceRows) * 2 ** 20, (nextOffset - offset) / 8);
     return { payload, bytes, isLast: this.position >= range.end, release: found?.segment.hold() };
   }
 }
