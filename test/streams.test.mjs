@@ -255,6 +255,17 @@ test("a view that has met its LIMIT stays so", async () => {
   expect((await rowsOf(db, "show views"))[0].slice(1, 3)).toEqual(["running", 0]);
 });
 
+test("a clock that starts again further back makes no row late", async () => {
+  const first =
+    await opened(`${STREAM}; create materialized view m as select sum(v) as total from tumble(s, 5s) group by window_end;
+    insert into s (v) values (1)`);
+  await first.db.advance(6000);
+  const { db, settled } = await first.reopened();
+  await db.insert("s", [{ v: 2 }]);
+  await db.advance(20_000);
+  expect(await settled("select total from table(m)")).toEqual([[1], [2]]);
+});
+
 test("without its TTL a stream takes old rows again, and expired ones stay gone", async () => {
   const { db } = await opened(`${STREAM} ttl _tp_time + 1m; insert into s (v) values (1)`);
   await db.advance(60_001);
@@ -273,6 +284,7 @@ test("an added default that reads the clock leaves older rows NULL", async () =>
 test.each([
   ["alter stream s add column n int8 default v * 1000", "bad_row"],
   ["insert into s (v) values (1.5)", "bad_row"],
+  ["alter stream s add column f float32; insert into s (f) values (1e60)", "bad_row"],
   ["insert into s (v, v) values (1, 2)", "bad_row"],
   ["create materialized view m as select v from table(s)", "bounded_view"],
   [

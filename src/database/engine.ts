@@ -130,7 +130,9 @@ export class Engine {
       const stopped = await Promise.allSettled(
         [...this.views.materializers.values()].map((materializer) => materializer.stop()),
       );
-      const closed = await Promise.allSettled([...this.schema.streams.values()].map(({ log }) => log.close()));
+      const closed = await Promise.allSettled(
+        [...this.schema.streams.values()].map(({ log }) => log.close(this.surroundings.clock.now())),
+      );
       // Nothing is lost by these: the next start replays a little more.
       for (const outcome of [...stopped, ...closed]) if (outcome.status === "rejected") this.onTrouble(outcome.reason);
     });

@@ -2,7 +2,7 @@ import { SECOND, toPrecision } from "../data/calendar.ts";
 import { type Code, js, type Program } from "../data/code.ts";
 import { Column } from "../data/column.ts";
 import { TimeReader, toBool, toNested, toNumber, toText } from "../data/convert.ts";
-import { RowFault } from "../data/errors.ts";
+import { RowFault, rejectRow } from "../data/errors.ts";
 import { checkedWidth, truncated, whole } from "../data/integers.ts";
 import { readIsoTime, wallText } from "../data/iso-time.ts";
 import { toFloat32 } from "../data/number-text.ts";
@@ -75,7 +75,8 @@ function converted(program: Program, input: Operand, { type, style, label, isExa
     case "number":
       return asNumber();
     case "float":
-      return type.bits === 32 ? program.call(toFloat32, js`Number(${asNumber()})`) : js`Number(${asNumber()})`;
+      if (type.bits !== 32) return js`Number(${asNumber()})`;
+      return program.call(isExact ? toFiniteFloat32 : toFloat32, js`Number(${asNumber()})`);
     case "int":
       return withinWidth(
         program,
@@ -95,6 +96,11 @@ function converted(program: Program, input: Operand, { type, style, label, isExa
       return program.call(wallText, js`${times}.zone.toWall(${input.value})`, program.ref(from.precision));
   }
 }
+
+const toFiniteFloat32 = (value: number): number =>
+  Number.isFinite(value) && !Number.isFinite(Math.fround(value))
+    ? rejectRow(`${value} does not fit in a float32`)
+    : toFloat32(value);
 
 function withinWidth(program: Program, value: Code, { bits = 64, signed }: DataType): Code {
   return signed === undefined ? value : program.call(checkedWidth, value, js`${bits}`, js`${signed}`);

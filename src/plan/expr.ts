@@ -47,7 +47,7 @@ export interface Cast {
   readonly args: readonly [Expr];
   readonly type: DataType;
   readonly lenient: boolean;
-  /** It stores a value in a declared column, so it may not cut off a fraction. */
+  /** It stores a value in a declared column, so it may neither cut off a fraction nor overflow a float. */
   readonly isExact?: boolean;
   readonly style: TimeStyle;
   readonly label: string;

@@ -55,7 +55,6 @@ export class Log {
   private file: DiskFile | undefined;
   private needs: "nothing" | "cut" | "roll" = "roll";
   private isClosed = false;
-  private endsWithRows = false;
   private turn: Promise<unknown> = Promise.resolve();
 
   private constructor(disk: Disk, identity: LogIdentity) {
@@ -88,9 +87,8 @@ export class Log {
     return log;
   }
 
-  private remember({ end, rows, appends, keys = [], marks = {}, hasOwnTimes }: FrameInfo): void {
+  private remember({ end, appends, keys = [], marks = {}, hasOwnTimes }: FrameInfo): void {
     this.end = end;
-    this.endsWithRows = rows > 0;
     this.hasOwnTimes ||= hasOwnTimes === true;
     this.lastArrival = Math.max(this.lastArrival, appends.at(-1)?.[1] ?? 0);
     for (const [writer, mark] of Object.entries(marks)) this.marks.set(writer, mark);
@@ -199,7 +197,6 @@ export class Log {
     segment.extend(head, bytes.length);
     this.segments.splice(isReplaced ? -1 : this.segments.length, 1, segment);
     this.needs = "nothing";
-    this.endsWithRows = false;
     if (isReplaced) await previous.remove();
   }
 
@@ -272,12 +269,16 @@ export class Log {
     });
   }
 
-  /** A frame after the last rows shows that they were synced, so that damage to them is not taken for a crash. */
-  close(): Promise<void> {
+  /**
+   * A frame after the last rows shows that they were synced, so that damage to them is not taken for a crash.
+   * It also holds the time, which views may have followed: no row may arrive before that, though a clock is set back.
+   */
+  close(now: number): Promise<void> {
     this.isClosed = true;
+    this.lastArrival = Math.max(this.lastArrival, now);
     return this.inTurn(async () => {
       try {
-        if (this.needs === "nothing" && this.endsWithRows) await this.write(this.emptyFrame(), new Map());
+        if (this.needs === "nothing") await this.write(this.emptyFrame(), new Map());
       } finally {
         this.file?.close();
         this.file = undefined;
