@@ -6,6 +6,7 @@ import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { jsonText } from "../data/convert.ts";
 import { fromHost } from "../data/host-values.ts";
+import { Turns } from "../data/turns.ts";
 import type { Database } from "../database/database.ts";
 import { connect } from "../database/remote.ts";
 import type { QueryStats } from "../database/results.ts";
@@ -114,16 +115,16 @@ async function converse(db: Database, url: string, asTable: boolean): Promise<vo
     terminal.write(null, { ctrl: true, name: "u" });
     turn = turn.then(() => void process.stdout.write("\n")).then(prompt);
   });
-  // The shell is of use without its history.
-  let saved = Promise.resolve();
+  // A failure to save is ignored, as the shell is of use without its history.
+  const saves = new Turns();
   terminal.on("history", (lines) => {
-    saved = saved.then(() => writeFile(historyPath, lines.join("\n"), { mode: 0o600 })).catch(() => {});
+    saves.take(() => writeFile(historyPath, lines.join("\n"), { mode: 0o600 }));
   });
   process.stdout.write(`Connected to ${printable(url)}. End statements with ; Ctrl-C stops a query, Ctrl-D leaves.\n`);
   prompt();
   await once(terminal, "close");
   typed.abort();
-  await saved;
+  await saves.ended;
 }
 
 export async function shell({ url, data, execute, format }: ShellFlags): Promise<number> {

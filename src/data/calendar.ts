@@ -48,7 +48,7 @@ function daysBeforeYear(year: number): number {
 const daysBeforeMonth = (year: number, month: number): number =>
   DAYS_BEFORE_MONTH[month - 1] + (month > 2 && isLeap(year) ? 1 : 0);
 
-export const daysInMonth = (year: number, month: number): number =>
+const daysInMonth = (year: number, month: number): number =>
   daysBeforeMonth(year, month + 1) - daysBeforeMonth(year, month);
 
 /** Midnight of a date whose month counts from 1; NaN if there is no such date. */
@@ -99,7 +99,7 @@ export function startOfMonth(monthIndex: number): number {
 }
 
 /** A day that the new month lacks becomes its last. */
-export function addMonths(wall: number, months: number): number {
+function addMonths(wall: number, months: number): number {
   const index = monthIndexOf(wall) + months;
   const lastMidnight = startOfMonth(index + 1) - DAY;
   return Math.min(startOfMonth(index) + (dayOfMonthOf(wall) - 1) * DAY, lastMidnight) + timeOfDay(wall);

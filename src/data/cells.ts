@@ -42,7 +42,7 @@ export function cellValue(column: Column, row: number): Value {
   }
 }
 
-export function readOrReject(column: Column, row: number, p: number): number {
+function readOrReject(column: Column, row: number, p: number): number {
   const end = readValue(column, row, p, true);
   return end >= 0 ? end : rejectRow("an integer in a nested field does not fit in 64 bits");
 }

@@ -8,7 +8,7 @@ import { TEXT_TAG } from "./tags.ts";
 import { isInstant, isNested, isNumber, type Numeric, type Value } from "./value.ts";
 
 /** NaN comes after every other number. */
-export function compareNumbers(a: Numeric, b: Numeric): number {
+function compareNumbers(a: Numeric, b: Numeric): number {
   return a < b ? -1 : a > b ? 1 : Number(Number.isNaN(a)) - Number(Number.isNaN(b));
 }
 

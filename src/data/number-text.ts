@@ -4,10 +4,10 @@ import { fits64Bits } from "./integers.ts";
 import { BIG_TAG, FLOAT_TAG, INT_TAG } from "./tags.ts";
 import type { Numeric } from "./value.ts";
 
-export const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, i) => Number(`1e${i}`));
+const POWERS_OF_TEN = Float64Array.from({ length: 23 }, (_, i) => Number(`1e${i}`));
 
 /** A whole number of up to this many digits is exact in a double, and so is its division by a power of ten. */
-export const EXACT_DIGITS = 15;
+const EXACT_DIGITS = 15;
 
 /** Returned by `storeNumber` for an integer that does not fit in 64 bits. */
 export const TOO_LARGE = -2;

@@ -1,5 +1,6 @@
 import { fail } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
+import { Turns } from "../data/turns.ts";
 import { explainPlan } from "../plan/explain.ts";
 import type { Script } from "../sql/ast.ts";
 import type { Results } from "./results.ts";
@@ -21,7 +22,8 @@ export class Engine {
   readonly subscriptions = new Set<Subscription>();
   /** Hears of failures in the background, which nobody is waiting for. */
   onTrouble = (_: Error): void => {};
-  private turn: Promise<unknown> = Promise.resolve();
+  /** For changes to the catalog, and removals of rows. */
+  readonly turns = new Turns();
   private cancelRetention = (): void => {};
   private closing: Promise<void> | undefined;
 
@@ -38,13 +40,6 @@ export class Engine {
 
   checkOpen(): void {
     if (this.closing !== undefined) fail("closed", "the database is closed");
-  }
-
-  /** Changes to the catalog, and removals of rows, run one at a time. */
-  inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.turn.then(work);
-    this.turn = result.catch(() => {});
-    return result;
   }
 
   /** A stream to put rows into, if the disk is keeping up. */
@@ -89,7 +84,7 @@ export class Engine {
   private scheduleRetention(): void {
     const { clock } = this.surroundings;
     this.cancelRetention = clock.at(clock.now() + RETENTION_EVERY_MS, () => {
-      this.inTurn(() => this.applyRetention()).catch((error) => this.onTrouble(error));
+      this.turns.take(() => this.applyRetention()).catch((error) => this.onTrouble(error));
     });
   }
 
@@ -111,7 +106,7 @@ export class Engine {
   /** Resolves when every accepted row is processed, and its results are with their readers or wait for one that has stopped. */
   async idle(): Promise<void> {
     for (;;) {
-      await this.turn;
+      await this.turns.ended;
       const tasks: Task[] = [...this.subscriptions, ...this.views.materializers.values()];
       const pending = [...this.schema.streams.values()]
         .filter(({ log }) => log.earliestPendingArrival < Infinity)
@@ -124,7 +119,7 @@ export class Engine {
   }
 
   close(): Promise<void> {
-    this.closing ??= this.inTurn(async () => {
+    this.closing ??= this.turns.take(async () => {
       this.cancelRetention();
       for (const { results } of this.subscriptions) results.end();
       const stopped = await Promise.allSettled(

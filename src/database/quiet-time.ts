@@ -26,8 +26,9 @@ export class QuietTime {
   private lastRowAt = Infinity;
 
   constructor(plan: Plan, clock: Clock, source: StreamSource, stream: Stream) {
-    const above = nodesOf(plan).filter((node) => node.kind === "finalAggregate" && nodesUnder(node).includes(clock));
-    const aggregates = above.filter((node) => node.kind === "finalAggregate");
+    const aggregates = nodesOf(plan)
+      .filter((node) => node.kind === "finalAggregate")
+      .filter((node) => nodesUnder(node).includes(clock));
     this.source = source;
     this.stream = stream;
     this.delayMs = clock.policy.kind === "delay" ? clock.policy.delayMs : clock.policy.disorderMs;

@@ -126,6 +126,12 @@ export class Schema {
     return stream ?? this.unknown("stream", name);
   }
 
+  /** A plain stream, or the one in which a view keeps its own results. Either can have a retention, and lose rows. */
+  keptStream(name: Name): Stream {
+    const { view, stream } = this.find(name.text);
+    return view?.materialized?.ownsTarget ? (stream as Stream) : this.plainStream(name);
+  }
+
   /** A materialized view sees only the columns that are older than its own id, so that its plan never changes.
    * `extra` is a stream that the catalog does not name yet. */
   plan(script: Script, asOf = Infinity, extra?: Stream): PlannedQuery & { reads: string[] } {

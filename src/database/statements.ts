@@ -75,7 +75,7 @@ async function run(
       await insert(engine, script, statement);
       return undefined;
     default:
-      return engine.inTurn(() => change(engine, script, statement));
+      return engine.turns.take(() => change(engine, script, statement));
   }
 }
 

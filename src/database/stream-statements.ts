@@ -81,12 +81,8 @@ export async function alterStream(
   statement: Of<"addColumn" | "setTtl" | "setSetting">,
 ): Promise<void> {
   const { schema } = engine;
-  const { view, stream: found } = schema.find(statement.name.text);
-  // What a view keeps can be given a retention, like any stream.
   const stream =
-    view?.materialized?.ownsTarget && statement.kind !== "addColumn"
-      ? (found as Stream)
-      : schema.plainStream(statement.name);
+    statement.kind === "addColumn" ? schema.plainStream(statement.name) : schema.keptStream(statement.name);
   let { record } = stream;
   if (statement.kind === "setTtl") {
     checkTtl(statement.ttl, stream.definition);
@@ -151,8 +147,7 @@ export async function dropStream(engine: Engine, name: Name, stream: Stream): Pr
 
 /** The rows are off the disk when it resolves. Returns how many there were. */
 export async function deleteRows(engine: Engine, script: Script, { name, where }: Of<"delete">): Promise<number> {
-  const { view, stream: found } = engine.schema.find(name.text);
-  const stream = view?.materialized?.ownsTarget ? (found as Stream) : engine.schema.plainStream(name);
+  const stream = engine.schema.keptStream(name);
   const results = engine.subscribe({
     ...script,
     statements: [selectFrom(name, { kind: "reference", name: "_tp_sn", span: name.span }, where)],
@@ -186,7 +181,7 @@ async function removeRows(engine: Engine, stream: Stream, positions: Float64Arra
   }
 }
 
-function insertedNames({ definition }: Stream, { columns }: Insert, count: number): string[] {
+function insertedNames({ definition }: Stream, { name: target, columns }: Insert, count: number): string[] {
   const all = [
     ...definition.profile.columns
       .filter(({ definition: { isAlias } }) => !isAlias)
@@ -194,26 +189,18 @@ function insertedNames({ definition }: Stream, { columns }: Insert, count: numbe
     EVENT_TIME_FIELD,
   ];
   if (columns === undefined) return count === all.length ? all : all.slice(0, -1);
-  return columns.flatMap((column) =>
-    column.kind === "reference"
-      ? column.name
-      : column.kind === "star"
-        ? all.filter(
-            (name) =>
-              !hasName(
-                column.except.map(({ text }) => text),
-                name,
-              ),
-          )
-        : [],
-  );
+  const names = columns.flatMap((column) => {
+    if (column.kind !== "star") return column.kind === "reference" ? column.name : [];
+    const except = column.except.map(({ text }) => text);
+    return all.filter((name) => !hasName(except, name));
+  });
+  return new Set(names).size < names.length ? fail("bad_row", "a column is listed twice", target.span) : names;
 }
 
 export async function insert(engine: Engine, script: Script, statement: Insert): Promise<InsertResult> {
   const { name, source, key } = statement;
   const stream = engine.writable(name);
   const checkWidth = (names: readonly string[], count: number, span: Name["span"]) => {
-    if (new Set(names).size < names.length) fail("bad_row", "a column is listed twice", name.span);
     if (count !== names.length)
       fail(
         "bad_row",

@@ -14,7 +14,7 @@ import type { Stream } from "./stream.ts";
 import { quotedName, typeSql } from "./stream-definition.ts";
 import type { PlannedQuery, Surroundings } from "./stream-job.ts";
 
-export const REJECTS_STREAM = "_tp_rejected";
+const REJECTS_STREAM = "_tp_rejected";
 
 export class Views {
   /** By id, the paused ones too. */

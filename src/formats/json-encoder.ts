@@ -63,7 +63,7 @@ function writeText(out: Heap, source: Heap, start: number, end: number): void {
 }
 
 /** Copies valid JSON as it is, unless it spans lines: then its white space goes. */
-export function writeJson(out: Heap, source: Heap, start: number, end: number): void {
+function writeJson(out: Heap, source: Heap, start: number, end: number): void {
   out.reserve(end - start);
   const from = source.view;
   const to = out.view;

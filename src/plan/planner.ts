@@ -16,7 +16,7 @@ import { indexOf, type Output, type Plan } from "./nodes.ts";
 import { isNamed, isSpread, type Relation } from "./relation.ts";
 import { describeRouting } from "./schemes.ts";
 
-export const DEFAULT_OUTPUT = "output";
+const DEFAULT_OUTPUT = "output";
 
 export const outputNameOf = (query: ast.Query): string => firstSelect(query).into?.text ?? DEFAULT_OUTPUT;
 

@@ -80,7 +80,7 @@ type Name = keyof typeof DEFINITIONS;
 /** Durations are in milliseconds, and sizes in bytes. */
 export type Settings = { readonly [N in Name]?: ReturnType<(typeof DEFINITIONS)[N]["parse"]> };
 
-export const SETTING_NAMES = Object.keys(DEFINITIONS) as readonly Name[];
+const SETTING_NAMES = Object.keys(DEFINITIONS) as readonly Name[];
 
 /** In a query's SETTINGS these hold for that query. The others hold for the whole script. */
 const PER_QUERY: readonly string[] = [

@@ -21,11 +21,16 @@ export interface AnswerFormat {
 
 const line = (message: unknown): string => `${JSON.stringify(message)}\n`;
 
-function encoded(results: Results, write: (out: Heap, writeRow: () => void, batch: Batch, row: number) => void) {
-  const encoder = results.columns.length > 0 ? new JsonEncoder(results.columns, false) : undefined;
+/** `lead` gives the text before a row's line, and `trail` follows it. */
+function encoded(results: Results, lead?: (batch: Batch, row: number) => string, trail = "") {
+  const encoder = new JsonEncoder(results.columns, false);
   return (batch: Batch): Uint8Array => {
     const out = new Heap();
-    for (let row = 0; row < batch.length; row++) write(out, () => encoder?.write(out, batch, row), batch, row);
+    for (let row = 0; row < batch.length; row++) {
+      if (lead) out.appendText(lead(batch, row));
+      encoder.write(out, batch, row);
+      if (trail) out.appendText(trail);
+    }
     return out.bytes.subarray(0, out.used);
   };
 }
@@ -35,7 +40,7 @@ const jsonLines = (results: Results): AnswerFormat => ({
   opening: "",
   stats: () => "",
   marksEnding: false,
-  rows: encoded(results, (_, writeRow) => writeRow()),
+  rows: encoded(results),
   ending: (error) => (error ? line({ error }) : ""),
 });
 
@@ -44,11 +49,11 @@ const serverSentEvents = (results: Results): AnswerFormat => ({
   opening: `${results.cursors ? `id: ${results.cursors.first}\n` : ""}event: columns\ndata: ${line(columnInfoOf(results))}\n`,
   stats: () => `event: stats\ndata: ${line(results.stats)}\n`,
   marksEnding: true,
-  rows: encoded(results, (out, writeRow, batch, row) => {
-    out.appendText(results.cursors ? `id: ${results.cursors.after(batch, row)}\ndata: ` : "data: ");
-    writeRow();
-    out.appendText("\n");
-  }),
+  rows: encoded(
+    results,
+    (batch, row) => (results.cursors ? `id: ${results.cursors.after(batch, row)}\ndata: ` : "data: "),
+    "\n",
+  ),
   ending: (error) => `event: ${error ? "error" : "end"}\ndata: ${line(error ?? results.stats)}\n`,
 });
 

@@ -13,6 +13,7 @@
 
 import { fail } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
+import { Turns } from "../data/turns.ts";
 import type { ColumnBuilder } from "./column-codec.ts";
 import type { Disk, DiskFile } from "./disk.ts";
 import { type Append, FrameDraft } from "./frame-draft.ts";
@@ -55,7 +56,7 @@ export class Log {
   private file: DiskFile | undefined;
   private needs: "nothing" | "cut" | "roll" = "roll";
   private isClosed = false;
-  private turn: Promise<unknown> = Promise.resolve();
+  private readonly turns = new Turns();
 
   private constructor(disk: Disk, identity: LogIdentity) {
     this.disk = disk;
@@ -116,13 +117,7 @@ export class Log {
     this.spareBuilders = undefined;
     this.openDraft = draft;
     this.drafts.push(draft);
-    this.inTurn(() => this.commit(draft)).then(draft.resolve, draft.reject);
-  }
-
-  private inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.turn.then(work);
-    this.turn = result.catch(() => {});
-    return result;
+    this.turns.take(() => this.commit(draft)).then(draft.resolve, draft.reject);
   }
 
   private async commit(draft: FrameDraft): Promise<void> {
@@ -202,7 +197,7 @@ export class Log {
 
   /** Resolves when everything appended so far is durable, or has failed. */
   async flushed(): Promise<void> {
-    await this.turn;
+    await this.turns.ended;
   }
 
   get pendingBytes(): number {
@@ -257,7 +252,7 @@ export class Log {
 
   /** Removes a segment's rows, or with `isKept` only some of them. The last segment is first closed. */
   removeFrom(segment: Segment, isKept?: (position: number, time: number) => boolean): Promise<void> {
-    return this.inTurn(async () => {
+    return this.turns.take(async () => {
       if (this.needs === "cut") await this.cut();
       if (this.needs === "roll" || segment === this.last) await this.roll();
       if (!this.segments.includes(segment)) return;
@@ -276,7 +271,7 @@ export class Log {
   close(now: number): Promise<void> {
     this.isClosed = true;
     this.lastArrival = Math.max(this.lastArrival, now);
-    return this.inTurn(async () => {
+    return this.turns.take(async () => {
       try {
         if (this.needs === "nothing") await this.write(this.emptyFrame(), new Map());
       } finally {
@@ -288,7 +283,7 @@ export class Log {
 
   destroy(): Promise<void> {
     this.isClosed = true;
-    return this.inTurn(async () => {
+    return this.turns.take(async () => {
       this.file?.close();
       this.file = undefined;
       for (const segment of this.segments.splice(0)) await segment.remove();

@@ -53,7 +53,7 @@ export interface Head {
 const LIVE_WAIT_MS = 30;
 
 /** At least `length` bytes and what `suffices`. Once a live input suffices, it gets only a moment to send more. */
-export async function readHead(
+async function readHead(
   chunks: AsyncIterable<Buffer>,
   length: number,
   isLive: boolean,

@@ -1,0 +1,11 @@
+/** Runs pieces of work one at a time, in the order given. One that fails does not stop the next. */
+export class Turns {
+  /** Resolves when all the work given so far has ended. */
+  ended: Promise<unknown> = Promise.resolve();
+
+  take<T>(work: () => T | Promise<T>): Promise<T> {
+    const result = this.ended.then(work);
+    this.ended = result.catch(() => {});
+    return result;
+  }
+}
