@@ -16,6 +16,7 @@ import type { CsvColumn, CsvLayout } from "./layout.ts";
 import { boolWord, isNullWord, spelledNumber } from "./number-spelling.ts";
 
 const [RETURN, SPACE] = [13, 32];
+const ISO_TIME_BYTES = "2026-03-01T00:00:00.000Z".length;
 const [SKIP, AS_TEXT, AS_NUMBER, AS_TIME, AS_OTHER] = [0, 1, 2, 3, 4];
 const [NEEDS_MORE, UNCLOSED, TEXT_AFTER_QUOTE] = [-1, -2, -3];
 
@@ -26,6 +27,8 @@ interface Reader {
   readonly spelling: CsvColumn;
   readonly point: number;
   readonly zone: Zone;
+  /** A time of the usual length needs no search for its end, unless the delimiter can stand within it. */
+  readonly triesIsoTime: boolean;
 }
 
 /** The first delimiter or line break from `start` on. `delimiters` has the delimiter in each of its bytes. */
@@ -67,7 +70,8 @@ export class CsvDecoder extends Decoder {
             spelling.kind
           ];
       const zone = spelling.kind === "date" ? UTC : zoneNamed(spelling.style.zone);
-      return { action, column: field.column, spelling, point: spelling.decimals[0].charCodeAt(0), zone };
+      const triesIsoTime = action === AS_TIME && spelling.kind === "time" && ",;\t|".includes(delimiter);
+      return { action, triesIsoTime, column: field.column, spelling, point: spelling.decimals[0].charCodeAt(0), zone };
     });
   }
 
@@ -110,6 +114,14 @@ export class CsvDecoder extends Decoder {
           p = readShortNumber(bytes, from, point === delimiter ? POINT : point, column.tags, column.numbers, row);
           if (p >= 0 && bytes[p] === RETURN && bytes[p + 1] === NEWLINE) p++;
           if (p >= 0 && (bytes[p] === delimiter || bytes[p] === NEWLINE)) continue;
+        }
+        if (reader?.triesIsoTime && bytes[from + ISO_TIME_BYTES] === delimiter) {
+          p = from + ISO_TIME_BYTES;
+          const ms = readIsoTime(view, from, p, reader.zone);
+          if (!Number.isNaN(ms)) {
+            reader.column.setScalar(row, TIME_TAG, ms);
+            continue;
+          }
         }
         p = endOfCell(view, from, delimiters);
         if (reader === undefined) continue;
