@@ -1,11 +1,11 @@
 import { cellValue } from "./cells.ts";
 import type { Column } from "./column.ts";
-import { boolIfAny, jsonText, numberIfAny, shown, type TimeReader } from "./convert.ts";
+import { boolIfAny, numberIfAny, shown, type TimeReader } from "./convert.ts";
 import { rejectRow } from "./errors.ts";
 import { type Heap, sameBytes } from "./heap.ts";
 import { parseNumber } from "./number-text.ts";
 import { TEXT_TAG } from "./tags.ts";
-import { isInstant, isNested, isNumber, type Numeric, type Value } from "./value.ts";
+import { isInstant, isNested, isNumber, type Numeric, type RecordValue, type Value } from "./value.ts";
 
 /** NaN comes after every other number. */
 function compareNumbers(a: Numeric, b: Numeric): number {
@@ -26,12 +26,34 @@ function rank(value: Value): number {
   return isNumber(value) ? 1 : isInstant(value) ? 2 : typeof value === "string" ? 3 : value === null ? 5 : 4;
 }
 
+function orderLists(a: readonly Value[], b: readonly Value[]): number {
+  const common = Math.min(a.length, b.length);
+  for (let i = 0; i < common; i++) {
+    const order = orderValues(a[i], b[i]);
+    if (order !== 0) return order;
+  }
+  return a.length - b.length;
+}
+
+type Nested = Value[] | RecordValue;
+
+const valuesOf = (nested: Nested): Value[] => (Array.isArray(nested) ? nested : [...nested.values()]);
+
+/** By their values in order. Keys only break a tie, so that different records are never equal. */
+function orderNested(a: Nested, b: Nested): number {
+  const order = orderLists(valuesOf(a), valuesOf(b));
+  if (order !== 0) return order;
+  if (a instanceof Map && b instanceof Map) return orderLists([...a.keys()], [...b.keys()]);
+  return Number(a instanceof Map) - Number(b instanceof Map);
+}
+
 /** The total order of ORDER BY: booleans, numbers, times, text, nested values, NULL. */
 export function orderValues(a: Value, b: Value): number {
   if (typeof a === "string" && typeof b === "string") return compareText(a, b);
   if (isNumber(a) && isNumber(b)) return compareNumbers(a, b);
   if (isInstant(a) && isInstant(b)) return a.ms - b.ms;
-  return rank(a) - rank(b) || compareText(jsonText(a), jsonText(b));
+  if (isNested(a) && isNested(b)) return orderNested(a, b);
+  return rank(a) - rank(b) || Number(a) - Number(b);
 }
 
 /** The order of `min` and `max` on schemaless data, where text that spells a number counts as one. */
@@ -67,6 +89,8 @@ export function textEquals(column: Column, row: number, text: Heap): boolean {
 
 /** Converts one side to the other's type, as the comparison operators do. NaN if neither converts. */
 function compareIfAble(a: Value, b: Value, times: TimeReader): number {
+  // A tuple compares with a named tuple by position.
+  if (isNested(a) && isNested(b) && Array.isArray(a) !== Array.isArray(b)) return orderLists(valuesOf(a), valuesOf(b));
   if (rank(a) === rank(b) && !isInstant(a)) return orderValues(a, b);
   if (isInstant(a) || isInstant(b)) return times.timeIfAny(a) - times.timeIfAny(b);
   if (isNested(a) || isNested(b)) return NaN;

@@ -12,6 +12,7 @@ export const LIMITS = {
   shards: 1024,
   threads: 64,
   textCharacters: 64 * 2 ** 20,
+  arrayElements: 10_000_000,
   idempotencyKeys: 10_000,
   idempotencyKeyCharacters: 200,
   frameBytes: 8 * 2 ** 20,

@@ -1,6 +1,6 @@
 import { rejectRow } from "../data/errors.ts";
-import { fromBigInt, truncated } from "../data/integers.ts";
-import { BOOL, FLOAT, INT } from "../data/types.ts";
+import { fits64Bits, fromBigInt, truncated } from "../data/integers.ts";
+import { BOOL, FLOAT, INT, NUMBER } from "../data/types.ts";
 import type { Numeric } from "../data/value.ts";
 import type { Dialect } from "../sql/ast.ts";
 import type { ScalarFunction } from "./definition.ts";
@@ -62,6 +62,14 @@ const ofFloat = (
   summary,
   examples: [[`${names.split(" ")[0]}(${x})`, result]],
 });
+
+function exactPower(x: Numeric, y: number): Numeric {
+  const rough = Number(x) ** y;
+  const isWhole = (typeof x === "bigint" || Number.isSafeInteger(x)) && Number.isInteger(y) && y >= 0;
+  if (!isWhole || !(Math.abs(rough) > 2 ** 32 && Math.abs(rough) <= 2 ** 64)) return rough;
+  const exact = BigInt(x) ** BigInt(y);
+  return fits64Bits(exact) ? fromBigInt(exact) : rough;
+}
 
 const isInt32 = (x: Numeric): x is number => typeof x === "number" && (x | 0) === x;
 
@@ -125,16 +133,31 @@ export const MATH: readonly ScalarFunction[] = [
   },
   {
     names: ["pow", "power"],
+    dialect: "timeplus",
     params: ["x:float", "y:float"],
     returns: FLOAT,
     call: Math.pow,
     summary: "`x` to the power `y`.",
     examples: [["pow(2, 10)", "1024"]],
   },
+  {
+    names: ["power", "pow"],
+    dialect: "asa",
+    params: ["x:number", "y:float"],
+    returns: NUMBER,
+    call: exactPower,
+    summary: "`x` to the power `y`. A whole power of a whole number is an exact integer if it fits in 64 bits.",
+    examples: [
+      ["power(3, 39)", "4052555153018976267"],
+      ["power(2.5, 2)", "6.25"],
+    ],
+  },
   ofFloat("sqrt", Math.sqrt, "The square root.", 9, "3"),
   ofFloat("cbrt", Math.cbrt, "The cube root.", 27, "3"),
   ofFloat("square", (x) => x * x, "`x` times itself.", 3, "9"),
   ofFloat("exp", Math.exp, "e to the power `x`.", 0, "1"),
+  ofFloat("exp2", (x) => 2 ** x, "2 to the power `x`.", 3, "8"),
+  ofFloat("exp10", (x) => Number(`1e${x}`) || 10 ** x, "10 to the power `x`.", -5, "0.00001"),
   ofFloat("log ln", Math.log, "The natural logarithm.", 1, "0"),
   ofFloat("log2", Math.log2, "The logarithm to base 2.", 8, "3"),
   ofFloat("log10", Math.log10, "The logarithm to base 10.", 1000, "3"),
@@ -144,6 +167,12 @@ export const MATH: readonly ScalarFunction[] = [
   ofFloat("asin", Math.asin, "The inverse sine.", 0, "0"),
   ofFloat("acos", Math.acos, "The inverse cosine.", 1, "0"),
   ofFloat("atan", Math.atan, "The inverse tangent.", 0, "0"),
+  ofFloat("sinh", Math.sinh, "The hyperbolic sine.", 0, "0"),
+  ofFloat("cosh", Math.cosh, "The hyperbolic cosine.", 0, "1"),
+  ofFloat("tanh", Math.tanh, "The hyperbolic tangent.", 0, "0"),
+  ofFloat("asinh", Math.asinh, "The inverse hyperbolic sine.", 0, "0"),
+  ofFloat("acosh", Math.acosh, "The inverse hyperbolic cosine.", 1, "0"),
+  ofFloat("atanh", Math.atanh, "The inverse hyperbolic tangent.", 0, "0"),
   ofFloat("degrees", (x) => (x * 180) / Math.PI, "Radians as degrees.", Math.PI, "180"),
   ofFloat("radians", (x) => (x * Math.PI) / 180, "Degrees as radians.", 180, String(Math.PI)),
   {
@@ -163,6 +192,14 @@ export const MATH: readonly ScalarFunction[] = [
     examples: [["round(pi(), 2)", "3.14"]],
   },
   {
+    names: ["e"],
+    params: [],
+    returns: FLOAT,
+    call: () => Math.E,
+    summary: "The base of the natural logarithm.",
+    examples: [["round(e(), 2)", "2.72"]],
+  },
+  {
     names: ["is_nan"],
     params: ["x:float"],
     returns: BOOL,
@@ -177,6 +214,24 @@ export const MATH: readonly ScalarFunction[] = [
     call: Number.isFinite,
     summary: "Whether `x` is neither infinite nor NaN.",
     examples: [["is_finite(1 / 0)", "false"]],
+  },
+  {
+    names: ["is_infinite"],
+    params: ["x:float"],
+    returns: BOOL,
+    call: (x: number) => Math.abs(x) === Infinity,
+    summary: "Whether `x` is infinite.",
+    examples: [["is_infinite(-1 / 0)", "true"]],
+  },
+  {
+    names: ["if_not_finite"],
+    params: ["x:float", "other:float"],
+    returns: FLOAT,
+    takesNull: true,
+    givesNull: true,
+    call: (x: number | null, other: number | null) => (x === null || Number.isFinite(x) ? x : other),
+    summary: "`x`, or `other`, which may be NULL, if `x` is infinite or NaN.",
+    examples: [["if_not_finite(1 / 0, 42)", "42"]],
   },
   bitwise("bit_and", "&", (a, b) => a & b, "8"),
   bitwise("bit_or", "|", (a, b) => a | b, "14"),

@@ -83,6 +83,25 @@ function spread(names: string, isSample: boolean, isRoot: boolean, result: strin
   };
 }
 
+/** Keeps both means, and the sums of the products of the distances from them. */
+function combineMoments({ slots }: State, [n, meanX, meanY, xx, yy, xy]: readonly Code[]): Code {
+  const [count, ownX, ownY, ownXx, ownYy, ownXy] = slots;
+  return js`
+    if (${n} > 0) {
+      const dx = ${meanX} - ${ownX}, dy = ${meanY} - ${ownY}, share = ${n} / (${count} + ${n}), weight = ${count} * share;
+      ${ownXx} += ${xx} + dx * dx * weight; ${ownYy} += ${yy} + dy * dy * weight; ${ownXy} += ${xy} + dx * dy * weight;
+      ${ownX} += dx * share; ${ownY} += dy * share; ${count} += ${n};
+    }`;
+}
+
+const CORRELATION: Accumulator = {
+  slots: [0, 0, 0, 0, 0, 0],
+  add: (state, [x, y]) => combineMoments(state, [js`1`, x.value, y.value, js`0`, js`0`, js`0`]),
+  merge: (state, other) => combineMoments(state, other.slots),
+  result: ({ slots: [, , , xx, yy, xy] }) =>
+    js`(${xx} === 0 || ${yy} === 0 ? null : Math.max(-1, Math.min(1, ${xy} / Math.sqrt(${xx} * ${yy}))))`,
+};
+
 /** Appends to a list that is a group's state. */
 export function extended<T>(list: T[] | undefined, more: readonly T[] | undefined): T[] | undefined {
   if (list === undefined || more === undefined) return list ?? more?.slice();
@@ -109,11 +128,15 @@ function select(values: Float64Array, rank: number): number {
   return values[rank];
 }
 
-function quantileOf(list: readonly number[] | undefined, level: number, interpolates: boolean): number | null {
+/** Where a level lies among so many sorted values, counting from 0. A fraction lies between two. */
+type Placing = (level: number, count: number) => number;
+
+const INTERPOLATED: Placing = (level, count) => level * (count - 1);
+
+function quantileOf(list: readonly number[] | undefined, level: number, place: Placing): number | null {
   if (list === undefined) return null;
   const values = new Float64Array(list);
-  if (!interpolates) return select(values, Math.max(0, Math.ceil(level * values.length - 1e-9) - 1));
-  const position = level * (values.length - 1);
+  const position = place(level, values.length);
   const rank = Math.floor(position);
   const below = select(values, rank);
   return position === rank ? below : below + (position - rank) * (select(values.subarray(rank + 1), 0) - below);
@@ -122,16 +145,16 @@ function quantileOf(list: readonly number[] | undefined, level: number, interpol
 function quantile(
   names: string[],
   fixedLevel: number | undefined,
-  interpolates: boolean,
+  place: Placing,
   summary: string,
   example: [string, string],
 ): AggregateFunction {
   return {
     names,
-    params: fixedLevel === undefined ? ["x:float", "level:float"] : ["x:float"],
+    params: fixedLevel === undefined ? ["x:float", "level:float?"] : ["x:float"],
     returns: FLOAT,
     rowArguments: 1,
-    accumulator: ([given]) => {
+    accumulator: ([given = 0.5]) => {
       const level = fixedLevel ?? Number(given);
       if (!(level >= 0 && level <= 1)) rejectRow("the level must lie between 0 and 1");
       return {
@@ -139,7 +162,7 @@ function quantile(
         object: "bulky",
         add: ({ object }, [x]) => js`if (${x.value} === ${x.value}) (${object} ??= []).push(${x.value});`,
         merge: ({ object }, other, program) => js`${object} = ${program.call(extended, object, other.object)};`,
-        result: ({ object }, program) => program.call(quantileOf, object, js`${level}`, js`${interpolates}`),
+        result: ({ object }, program) => program.call(quantileOf, object, js`${level}`, program.ref(place)),
       };
     },
     summary,
@@ -148,7 +171,7 @@ function quantile(
 }
 
 const percentile = (percent: number, result: string): AggregateFunction =>
-  quantile([`p${percent}`], percent / 100, true, `\`quantile(x, ${percent / 100})\`.`, [
+  quantile([`p${percent}`], percent / 100, INTERPOLATED, `\`quantile(x, ${percent / 100})\`.`, [
     `round(p${percent}(x), 2)`,
     result,
   ]);
@@ -197,19 +220,34 @@ export const NUMERIC_AGGREGATES: readonly AggregateFunction[] = [
   quantile(
     ["quantile", "quantile_cont", "percentile_cont"],
     undefined,
-    true,
-    "The exact quantile, interpolated. Also written `percentile_cont(level) OVER (ORDER BY x)`. It keeps every value, and skips NaN.",
+    INTERPOLATED,
+    "The exact quantile, interpolated; the level is 0.5 unless given. Also written `percentile_cont(level) OVER (ORDER BY x)`. It keeps every value, and skips NaN.",
     ["percentile_cont(0.25) over (order by x)", "2.5"],
   ),
   quantile(
     ["percentile_disc", "quantile_disc"],
     undefined,
-    false,
+    (level, count) => Math.max(0, Math.ceil(level * count - 1e-9) - 1),
     "The least value that has the level's share of values at or below it.",
     ["percentile_disc(x, 0.25)", "1"],
   ),
-  quantile(["median"], 0.5, true, "`quantile(x, 0.5)`.", ["median(x)", "3"]),
+  quantile(["median"], 0.5, INTERPOLATED, "`quantile(x, 0.5)`.", ["median(x)", "3"]),
   percentile(90, "6.5"),
   percentile(95, "7.25"),
   percentile(99, "7.85"),
+  quantile(
+    ["quantile_exact"],
+    undefined,
+    (level, count) => Math.min(count - 1, Math.floor(level * count)),
+    "The sorted value at `floor(level * count)`, counting from 0.",
+    ["quantile_exact(x, 0.25)", "3"],
+  ),
+  {
+    names: ["corr"],
+    params: ["x:float", "y:float"],
+    returns: FLOAT,
+    accumulator: () => CORRELATION,
+    summary: "Pearson's correlation; NULL if either value never varies.",
+    examples: [["round(corr(x, x * x), 3)", "0.986"]],
+  },
 ];

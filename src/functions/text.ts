@@ -1,6 +1,6 @@
 import { rejectRow } from "../data/errors.ts";
-import { LIMITS } from "../data/limits.ts";
 import { BOOL, INT, NESTED, STRING } from "../data/types.ts";
+import { checkLength } from "./bounds.ts";
 import type { ScalarFunction } from "./definition.ts";
 
 const SURROGATE = /[\ud800-\udfff]/;
@@ -17,11 +17,7 @@ function position(text: string, needle: string, from = 1): number {
   return found < 0 ? 0 : lengthOf(text.slice(0, found)) + 1;
 }
 
-export function checkLength(length: number): void {
-  if (length > LIMITS.textCharacters) rejectRow(`the text would be longer than ${LIMITS.textCharacters} characters`);
-}
-
-function joinedText(parts: readonly (string | null)[], separator: string): string {
+export function joinedText(parts: readonly (string | null)[], separator: string): string {
   let text: string | undefined;
   for (const part of parts) {
     if (part !== null) text = text === undefined ? part : text + separator + part;
@@ -37,6 +33,17 @@ function withoutEndSpaces(text: string): string {
 }
 
 const withoutStartSpaces = (text: string): string => text.replace(/^ +/, "");
+
+function translated(text: string, from: string, to: string): string {
+  const [old, replacements] = [[...from], [...to]];
+  if (old.length !== replacements.length) rejectRow("the two lists of characters differ in length");
+  return Array.from(text, (character) => replacements[old.indexOf(character)] ?? character).join("");
+}
+
+function repeated(text: string, times: number): string {
+  checkLength(Math.max(1, text.length) * times);
+  return text.repeat(Math.max(0, times));
+}
 
 const transform = (
   names: string,
@@ -197,6 +204,35 @@ export const TEXT: readonly ScalarFunction[] = [
     examples: [["replace('a.b.c', '.', '$&')", '"a$&b$&c"']],
   },
   {
+    names: ["replace_one"],
+    params: ["text:string", "old:string", "new:string"],
+    returns: STRING,
+    call: (text: string, old: string, replacement: string) =>
+      old === "" ? text : text.replace(old, () => replacement),
+    summary: "Replaces the first occurrence.",
+    examples: [["replace_one('a.b.c', '.', '-')", '"a-b.c"']],
+  },
+  {
+    names: ["stuff"],
+    params: ["text:string", "from:count", "length:count", "new:string"],
+    returns: STRING,
+    givesNull: true,
+    call: (text: string, from: number, length: number, replacement: string) =>
+      from < 1 || from > lengthOf(text) || length < 0
+        ? null
+        : joinedText([slice(text, 0, from - 1), replacement, slice(text, from - 1 + length)], ""),
+    summary: "Replaces characters from a position on. NULL if that is outside the text, or the length is negative.",
+    examples: [["stuff('meter', 2, 3, 'ajo')", '"major"']],
+  },
+  {
+    names: ["translate"],
+    params: ["text:string", "old:string", "new:string"],
+    returns: STRING,
+    call: translated,
+    summary: "Replaces each character of `old` by the one at its place in `new`.",
+    examples: [["translate('[a]', '[]', '()')", '"(a)"']],
+  },
+  {
     names: ["position", "strpos", "instr"],
     params: ["text:string", "part:string", "from:count?"],
     returns: INT,
@@ -221,12 +257,37 @@ export const TEXT: readonly ScalarFunction[] = [
     names: ["repeat", "replicate"],
     params: ["text:string", "times:count"],
     returns: STRING,
-    call: (text: string, times: number) => {
-      checkLength(Math.max(1, text.length) * times);
-      return text.repeat(Math.max(0, times));
-    },
+    call: repeated,
     summary: "The text several times over.",
     examples: [["repeat('ab', 2)", '"abab"']],
+  },
+  {
+    names: ["space"],
+    params: ["count:count"],
+    returns: STRING,
+    givesNull: true,
+    call: (count: number) => (count < 0 ? null : repeated(" ", count)),
+    summary: "So many spaces; NULL if the count is negative.",
+    examples: [["space(2)", '"  "']],
+  },
+  {
+    names: ["nchar"],
+    params: ["code:count"],
+    returns: STRING,
+    givesNull: true,
+    call: (code: number) =>
+      (code >= 0 && code < 0xd800) || (code > 0xdfff && code <= 0x10ffff) ? String.fromCodePoint(code) : null,
+    summary: "The character with a Unicode code point; NULL if there is none.",
+    examples: [["nchar(233)", '"é"']],
+  },
+  {
+    names: ["unicode"],
+    params: ["text:string"],
+    returns: INT,
+    givesNull: true,
+    call: (text: string) => text.codePointAt(0) ?? null,
+    summary: "The code point of the first character; NULL for empty text.",
+    examples: [["unicode('été')", "233"]],
   },
   {
     names: ["split_by_string", "split_by_char"],

@@ -18,8 +18,9 @@ import {
 } from "../data/calendar.ts";
 import { checkedTime } from "../data/convert.ts";
 import { rejectRow } from "../data/errors.ts";
-import { truncated } from "../data/integers.ts";
+import { fromBigInt, truncated } from "../data/integers.ts";
 import { DATE, type DataType, EVENT_TIME, INT, STRING, TIME } from "../data/types.ts";
+import type { Numeric } from "../data/value.ts";
 import { type WindowGrid, windowGrid } from "../data/windows.ts";
 import { UTC, type Zone } from "../data/zone.ts";
 import {
@@ -75,6 +76,19 @@ const shifts = (names: string[], sign: number, verb: string, result: string): Sc
   },
 ];
 
+const shiftsBy = (unit: Unit): ScalarFunction[] =>
+  [1, -1].map((sign) => {
+    const name = `${sign > 0 ? "add" : "subtract"}_${unit}s`;
+    return {
+      names: [name],
+      params: ["time:time", "count:count", "zone:zone?"],
+      returns: TIME,
+      call: (ms: number, count: number, zone: Zone) => add(ms, sign * count, unit, zone),
+      summary: `${sign > 0 ? "Adds" : "Subtracts"} ${unit}s.`,
+      examples: [[`date_diff('${unit}', ${AT}, ${name}(${AT}, 2))`, String(2 * sign)]],
+    };
+  });
+
 /** For each zone, the grids by unit and then count. */
 const grids = new Map<Zone, Map<Unit, WindowGrid[]>>();
 
@@ -109,7 +123,7 @@ const ofTime = (
 
 const part = (unit: Unit, result: number): ScalarFunction =>
   ofTime(
-    [unit, unit === "day" ? "to_day_of_month" : `to_${unit}`],
+    [unit, `to_${unit}`, ...(unit === "day" ? ["to_day_of_month"] : [])],
     INT,
     (ms, zone) => datePart(unit, ms, zone),
     `The ${unit}, as a number.`,
@@ -136,7 +150,7 @@ const epoch = (suffix: string, unit: string, perSecond: number): ScalarFunction[
   },
   {
     names: [`from_unix_timestamp${suffix}`],
-    params: [`${unit}s:float`],
+    params: [`${unit}s:float`, "zone:zone?"],
     returns: TIME,
     call: (count: number) => checkedTime(perSecond === 1 ? count * SECOND : count / (perSecond / SECOND)),
     summary: `The time that is so many ${unit}s after 1970 in UTC.`,
@@ -173,6 +187,15 @@ export const TIMES: readonly ScalarFunction[] = [
     examples: [["today() <= now()", "true"]],
   },
   {
+    names: ["yesterday"],
+    params: ["zone:zone?"],
+    returns: DATE,
+    readsClock: true,
+    call: (now: number, zone: Zone) => floorTo(zone.toWall(now), DAY) - DAY,
+    summary: "Yesterday's date.",
+    examples: [["yesterday() < today()", "true"]],
+  },
+  {
     names: ["earliest_timestamp", "earliest_ts"],
     params: [],
     returns: EVENT_TIME,
@@ -182,6 +205,7 @@ export const TIMES: readonly ScalarFunction[] = [
   },
   ...shifts(["date_add", "dateadd"], 1, "Adds", '"2026-04-30T14:05:09.250Z"'),
   ...shifts(["date_sub"], -1, "Subtracts", '"2026-02-28T14:05:09.250Z"'),
+  ...(["second", "minute", "hour", "day", "week", "month", "quarter", "year"] as const).flatMap(shiftsBy),
   difference("date_diff", FIRST_MONDAY, "Monday"),
   difference("datediff", FIRST_SUNDAY, "Sunday"),
   {
@@ -256,6 +280,13 @@ export const TIMES: readonly ScalarFunction[] = [
   start("minute", "2026-03-31T14:05:00"),
   start("hour", "2026-03-31T14:00:00"),
   start("day", "2026-03-31T00:00:00"),
+  ofTime(
+    ["to_start_of_week"],
+    TIME,
+    (ms, zone) => zone.toInstant(floorTo(zone.toWall(ms) - FIRST_SUNDAY, UNIT_MS.week) + FIRST_SUNDAY),
+    "The start of the week, which here starts on Sunday.",
+    '"2026-03-29T00:00:00.000Z"',
+  ),
   start("month", "2026-03-01T00:00:00"),
   start("quarter", "2026-01-01T00:00:00"),
   start("year", "2026-01-01T00:00:00"),
@@ -287,4 +318,20 @@ export const TIMES: readonly ScalarFunction[] = [
   ...epoch("", "second", 1),
   ...epoch("64_milli", "millisecond", 1e3),
   ...epoch("64_micro", "microsecond", 1e6),
+  {
+    names: ["to_unix_timestamp64_nano"],
+    params: ["time:time"],
+    returns: INT,
+    call: (ms: number) => fromBigInt(BigInt(boundariesBefore("microsecond", ms, 0)) * 1000n),
+    summary: "Nanoseconds since 1970 in UTC.",
+    examples: [["to_unix_timestamp64_nano('2026-01-01 00:00:00.000001')", "1767225600000001000"]],
+  },
+  {
+    names: ["from_unix_timestamp64_nano"],
+    params: ["nanoseconds:int", "zone:zone?"],
+    returns: TIME,
+    call: (count: Numeric) => checkedTime(Number(BigInt(count) / 1000n) / 1000),
+    summary: "The time that is so many nanoseconds after 1970 in UTC, cut to microseconds.",
+    examples: [["from_unix_timestamp64_nano(1767225600000001999)", '"2026-01-01T00:00:00.000001Z"']],
+  },
 ];

@@ -17,6 +17,8 @@ import {
   valuesOf,
 } from "./distinct-set.ts";
 import { extended } from "./numeric-aggregates.ts";
+import { arrivalOrder, checkedSize } from "./ranking.ts";
+import { firstFew } from "./ranking-aggregates.ts";
 
 /** Ordinary numbers compete in a slot. The other values, which are rare or costly, compete in the object. */
 function extreme(name: "min" | "max", result: string): AggregateFunction {
@@ -105,7 +107,7 @@ function byExtreme(names: string[], sign: number, result: string): AggregateFunc
 }
 
 /** The object lists each value after its two numbers of arrival order. */
-function listing(finish: (values: Value[]) => Value): Accumulator {
+export function listing(finish: (values: Value[]) => Value): Accumulator {
   const result = (entries: readonly Value[] = []): Value => {
     const compare = (a: number, b: number) => Number(entries[a]) - Number(entries[b]);
     const starts = Array.from({ length: entries.length / 3 }, (_, i) => 3 * i);
@@ -185,21 +187,33 @@ export const VALUE_AGGREGATES: readonly AggregateFunction[] = [
   },
   {
     names: ["group_array", "collect", "array_agg"],
-    params: ["x:any"],
+    params: ["x:any", "max:count?"],
+    rowArguments: 1,
     returns: NESTED,
     byArrival: true,
     distinct: "group_uniq_array",
-    accumulator: () => listing((values) => values),
-    summary: "The values in arrival order.",
-    examples: [["group_array(x)", "[3,1,8,3]"]],
+    accumulator: ([max]) =>
+      max === undefined ? listing((values) => values) : firstFew(arrivalOrder, checkedSize(max)),
+    summary: "The values in arrival order, or the first `max` of them.",
+    examples: [
+      ["group_array(x)", "[3,1,8,3]"],
+      ["group_array(x, 2)", "[3,1]"],
+    ],
   },
   {
     names: ["group_uniq_array"],
-    params: ["x:any"],
+    params: ["x:any", "max:count?"],
+    rowArguments: 1,
     returns: NESTED,
-    accumulator: () => distinct(sortedValues, true),
-    summary: "The different values, sorted.",
-    examples: [["group_uniq_array(name)", '["a","b","c"]']],
+    accumulator: ([max]) => {
+      const size = max === undefined ? Infinity : checkedSize(max);
+      return distinct((set) => sortedValues(set).slice(0, size), true);
+    },
+    summary: "The different values, sorted, or the first `max` of them.",
+    examples: [
+      ["group_uniq_array(name)", '["a","b","c"]'],
+      ["group_uniq_array(name, 1)", '["a"]'],
+    ],
   },
   {
     names: ["group_concat", "string_agg"],
