@@ -14,7 +14,16 @@ export interface DataType {
   readonly precision?: number;
   /** IANA zone of a time, for its text and calendar arithmetic. */
   readonly zone?: string;
+  /** A decimal is a float with at most `digits` digits, of which `scale` follow the point. */
+  readonly digits?: number;
+  readonly scale?: number;
+  /** An enum is a string that is one of these, each with its number. */
+  readonly labels?: readonly (readonly [string, number])[];
   readonly shape?: "record" | "array";
+  /** Of an array's elements or a map's values. */
+  readonly element?: DataType;
+  /** Of a tuple. */
+  readonly members?: readonly { readonly name: string; readonly type: DataType }[];
   /** The input field that an `any` value was read from, which tells how its times are spelt. */
   readonly origin?: { readonly input: string; readonly field: string };
 }

@@ -5,6 +5,7 @@ import { cellValue } from "../data/cells.ts";
 import { fail } from "../data/errors.ts";
 import { type HostValue, toHost } from "../data/host-values.ts";
 import { LIMITS } from "../data/limits.ts";
+import { typeSql } from "../sql/sql-text.ts";
 import { createFolder, folderDisk } from "../storage/disk.ts";
 import { lockFolder } from "../storage/folder-lock.ts";
 import { memoryDisk } from "../storage/memory-disk.ts";
@@ -14,7 +15,6 @@ import { Engine } from "./engine.ts";
 import type { ColumnInfo, Pages } from "./query.ts";
 import type { Results } from "./results.ts";
 import { execute } from "./statements.ts";
-import { typeSql } from "./stream-definition.ts";
 
 export interface OpenOptions {
   /** The data folder, which is made if need be. Without one, everything is in memory. */

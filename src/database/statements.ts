@@ -4,11 +4,12 @@ import { EVENT_TIME_FIELD } from "../plan/catalog.ts";
 import type { Script, Statement } from "../sql/ast.ts";
 import type { Parameters } from "../sql/cursor.ts";
 import { parseScript } from "../sql/script-parser.ts";
+import { quotedName, typeSql } from "../sql/sql-text.ts";
 import { intervalText } from "../sql/units.ts";
 import type { ViewRecord } from "../storage/catalog-store.ts";
 import type { Engine } from "./engine.ts";
 import { Results } from "./results.ts";
-import { createStreamSql, quotedName, typeSql } from "./stream-definition.ts";
+import { createStreamSql } from "./stream-definition.ts";
 import { alterStream, createStream, deleteRows, dropStream, insert } from "./stream-statements.ts";
 import { changeToken } from "./tokens.ts";
 
@@ -83,6 +84,7 @@ type Change = Exclude<Statement, { kind: "query" | "explain" | "show" | "describ
 
 async function change(engine: Engine, script: Script, statement: Change): Promise<Results | undefined> {
   const { schema, views } = engine;
+  if (statement.kind === "createFunction" || statement.kind === "dropFunction") return undefined;
   if (statement.kind === "token") return changeToken(schema, statement);
   if (statement.kind === "delete") return Results.of(["deleted"], [[await deleteRows(engine, script, statement)]]);
   if (statement.kind === "createStream") await createStream(engine, script, statement);
@@ -106,7 +108,7 @@ async function change(engine: Engine, script: Script, statement: Change): Promis
   return undefined;
 }
 
-function show({ schema, views }: Engine, what: "streams" | "views" | "tokens"): Results {
+function show({ schema, views }: Engine, what: (Statement & { kind: "show" })["what"]): Results {
   if (what === "tokens")
     return Results.of(
       ["name", "access"],

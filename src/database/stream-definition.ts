@@ -3,13 +3,14 @@
 import { fail } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
 import { suggestion } from "../data/suggest.ts";
-import { type DataType, EVENT_TIME } from "../data/types.ts";
+import { EVENT_TIME } from "../data/types.ts";
 import { EVENT_TIME_FIELD, type InputProfile, type StreamProfile } from "../plan/catalog.ts";
 import type { Compute, InputColumn, OutputColumn } from "../plan/nodes.ts";
 import { planScript } from "../plan/planner.ts";
 import { FLAG, parseSetting, type Settings, size } from "../plan/settings.ts";
 import { type ColumnDefinition, type CreateStream, type Expr, queryOf, type Script, type Setting } from "../sql/ast.ts";
 import { parseScript } from "../sql/script-parser.ts";
+import { quotedName } from "../sql/sql-text.ts";
 import { intervalText } from "../sql/units.ts";
 import type { StreamRecord } from "../storage/catalog-store.ts";
 import { EMPTY_CATALOG } from "./single-step.ts";
@@ -34,20 +35,6 @@ export interface StreamDefinition {
     readonly node: Compute;
     readonly outputs: readonly OutputColumn[];
   };
-}
-
-export const quotedName = (name: string): string =>
-  /^[a-z_]\w*$/i.test(name) ? name : `"${name.replaceAll('"', '""')}"`;
-
-export function typeSql({ kind, bits, signed, precision = 6, zone, shape }: DataType): string {
-  if (kind === "int") return `${signed === false ? "u" : ""}int${bits ?? 64}`;
-  if (kind === "float") return `float${bits ?? 64}`;
-  const inZone = zone === undefined ? "" : `'${zone}'`;
-  if (kind === "time")
-    return precision === 0
-      ? `datetime${inZone && `(${inZone})`}`
-      : `datetime64(${precision}${inZone && `, ${inZone}`})`;
-  return kind === "bool" || kind === "string" || kind === "date" ? kind : (shape ?? "json");
 }
 
 export function createStreamSql({ name, columns, ttl, settings }: StreamRecord): string {

@@ -6,12 +6,12 @@ import { firstSelect } from "../plan/bind-query.ts";
 import { EVENT_TIME_FIELD } from "../plan/catalog.ts";
 import type { CreateView, Name, Script } from "../sql/ast.ts";
 import { parseScript } from "../sql/script-parser.ts";
+import { quotedName, typeSql } from "../sql/sql-text.ts";
 import type { MaterializationRecord, ViewRecord } from "../storage/catalog-store.ts";
 import { checkpointName, Materializer } from "./materializer.ts";
 import { readRangeOf } from "./read-range.ts";
 import type { Schema } from "./schema.ts";
 import type { Stream } from "./stream.ts";
-import { quotedName, typeSql } from "./stream-definition.ts";
 import type { PlannedQuery, Surroundings } from "./stream-job.ts";
 
 const REJECTS_STREAM = "_tp_rejected";

@@ -6,6 +6,7 @@ import type { Dialect } from "../sql/ast.ts";
 /**
  * What an argument is converted to. `float` and `count` arrive as a `number` (a count without its fraction),
  * and `number` and `int` as a `Numeric`. A `time` arrives as milliseconds.
+ * A `lambda` arrives as a function from values to a value.
  * The last four are constants. A `zone` that is left out is the time's own, or else the query's.
  */
 export type ParamKind =
@@ -19,6 +20,7 @@ export type ParamKind =
   | "time"
   | "array"
   | "record"
+  | "lambda"
   | "unit"
   | "part"
   | "interval"
@@ -48,6 +50,8 @@ export interface ScalarFunction extends ManualEntry {
   readonly check?: (constants: readonly unknown[]) => void;
   /** If so, the wall clock comes before the arguments. */
   readonly readsClock?: boolean;
+  /** It gives another value each time, which identical calls in one row share. */
+  readonly isVolatile?: boolean;
   readonly call: (...args: never[]) => unknown;
 }
 
@@ -91,6 +95,8 @@ export interface Accumulator {
   /** A `bulky` object grows with the rows, so it is not copied just to save time. */
   readonly object?: "small" | "bulky";
   add(state: State, args: readonly Operand[], program: Program): Code;
+  /** Undoes an `add`, which may not have happened yet. Without it, a row is retracted by adding the others anew. */
+  remove?(state: State, args: readonly Operand[], program: Program): Code;
   merge(state: State, other: State, program: Program): Code;
   /** An expression: the value, or `null`. */
   result(state: State, program: Program): Code;
@@ -101,6 +107,10 @@ export interface AggregateFunction extends ManualEntry {
   readonly returns: DataType | "first";
   /** If set, the arguments are followed by two numbers that put the rows in arrival order. */
   readonly byArrival?: boolean;
+  /** If so, `add` sees NULL arguments too. */
+  readonly keepsNulls?: boolean;
+  /** It takes ORDER BY: the values as an array after its arguments, and a letter for each, `a` or `d`, as the last constant. */
+  readonly order?: boolean;
   /** The name of the aggregate that `DISTINCT` turns this one into. */
   readonly distinct?: string;
   /** How many arguments are values of the row. The rest are constants, which `accumulator` gets. */

@@ -2,6 +2,7 @@ import type { Batch } from "../data/batch.ts";
 import { type Code, js } from "../data/code.ts";
 import { isoTime } from "../data/iso-time.ts";
 import { type WindowGrid, windowGrid } from "../data/windows.ts";
+import { AGGREGATES } from "../functions/registry.ts";
 import type { AggregateWindow, PartialAggregate } from "../plan/nodes.ts";
 import { StateLayout } from "./aggregate-states.ts";
 import { anyNull } from "./operands.ts";
@@ -47,7 +48,7 @@ export class PartialAggregateOperator implements Operator {
     compiler.emit(js`
       ${window ? this.compileWindows(compiler, window) : js`const first = 0, last = 0;`}
       ${code}
-      ${this.layout.accumulators.map((accumulator, i) => js`if (!(${anyNull(args[i])})) { ${accumulator.add(states[i], args[i], program)} }`)}`);
+      ${this.layout.accumulators.map((accumulator, i) => js`if (!(${anyNull(AGGREGATES[calls[i].aggregate].keepsNulls ? [] : args[i])})) { ${accumulator.add(states[i], args[i], program)} }`)}`);
   }
 
   /** Sets `first` and `last` to the row's windows that were still open when it came. */

@@ -1,14 +1,15 @@
 import type { Batch } from "../data/batch.ts";
 import { FieldPicker } from "../data/cells.ts";
-import { type Code, js, Program } from "../data/code.ts";
+import { type Code, commas, js, Program } from "../data/code.ts";
 import { Column } from "../data/column.ts";
 import { rejectRow } from "../data/errors.ts";
 import { exactArithmetic } from "../data/integers.ts";
 import type { DataType } from "../data/types.ts";
 import { zoneNamed } from "../data/zone.ts";
 import type { Cell, Operand } from "../functions/definition.ts";
+import { boxed } from "../functions/definition.ts";
 import { SCALARS } from "../functions/registry.ts";
-import type { Arithmetic, Call, Constant, Expr, Field, Literal, Logic, Ref } from "../plan/expr.ts";
+import type { Arithmetic, Call, Constant, Expr, Field, Lambda, Literal, Logic, Ref } from "../plan/expr.ts";
 import { indexOf } from "../plan/nodes.ts";
 import { compileCast } from "./casts.ts";
 import { compileComparison, compileMembership } from "./comparisons.ts";
@@ -114,7 +115,22 @@ export class RowCompiler implements Compiler {
         return this.choice(expr);
       case "call":
         return this.call(expr);
+      case "lambda":
+        return this.lambda(expr);
     }
+  }
+
+  private lambda({ params, args: [body], type }: Lambda): Operand {
+    const names = params.map((param) => {
+      const name = this.program.variable();
+      this.bind(param, valueOperand(param.type, js`(${name} === null)`, name));
+      return js`${name} = null`;
+    });
+    const statements = this.capture(() => {
+      const result = this.compile(body);
+      this.emit(js`return ${result.isNull} ? null : ${boxed(result, this.program)};`);
+    });
+    return valueOperand(type, FALSE, js`((${commas(names)}) => { ${statements} })`);
   }
 
   private input(ref: Ref): Operand {

@@ -35,7 +35,9 @@ export function overloadFor<T extends ManualEntry>(
     const parsed = params.map(parseParam);
     const most = parsed.at(-1)?.repeats ? Infinity : parsed.length;
     if (args.length < parsed.filter((param) => !param.isOptional).length || args.length > most) return false;
-    return args.every((arg, i) => (kindAt(params, i) === "interval") === (arg.kind === "interval"));
+    return args.every((arg, i) =>
+      ["interval", "lambda"].every((kind) => (kindAt(params, i) === kind) === (arg.kind === kind)),
+    );
   };
   const forms = entries.map((entry) => signatureOf(name, entry.params)).join(" or ");
   return entries.find(fits) ?? fail("arguments", `these are not the arguments of ${name}`, span, `write ${forms}`);

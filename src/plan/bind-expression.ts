@@ -6,11 +6,13 @@ import { ANY, BOOL, type DataType, EVENT_TIME, FLOAT, INT, NULL, STRING, TIME, t
 import type { ScalarFunction } from "../functions/definition.ts";
 import { entriesNamed, functionNames, SCALARS } from "../functions/registry.ts";
 import type * as ast from "../sql/ast.ts";
+import { exprsIn } from "../sql/ast.ts";
 import { checkedPrecision, typeNamed } from "../sql/type-parser.ts";
 import { checkedInterval, kindAt, numberOf, overloadFor, unitOf, VALUE_TYPES, zoneOf } from "./bind-arguments.ts";
 import { FORMS } from "./bind-operators.ts";
 import { cast, coerce, type Located, labelOf } from "./coercion.ts";
 import { type Context, originOf, sessionZone } from "./context.ts";
+import type { Lambda } from "./expr.ts";
 import { type Constant, type Expr, literal, logic } from "./expr.ts";
 
 /** What the names in an expression refer to. */
@@ -40,6 +42,10 @@ export function bindExpression(scope: Scope, expr: ast.Expr): Expr {
       return fail("type", "an interval is not a value", expr.span, "add it to a time, or subtract it from one");
     case "star":
       return fail("syntax", "* stands only in the select list and in count(*)", expr.span);
+    case "lambda":
+      return fail("syntax", "a lambda stands only as the argument of a function such as array_map", expr.span);
+    case "subquery":
+      return fail("syntax", "a subquery cannot stand here", expr.span);
     case "member":
       return fieldIn(scope.context, locate(scope, expr.target), expr.name.text);
     case "cast":
@@ -71,7 +77,7 @@ function bindCall(scope: Scope, call: ast.Call): Expr {
   const { context } = scope;
   const { args, span } = call;
   const name = call.name.toLowerCase();
-  if (call.distinct || call.filter || call.orderBy) {
+  if (call.distinct || call.filter || call.over) {
     if (!functionNames().includes(name)) unknownFunction(call);
     fail("arguments", `${call.name} is not an aggregate, so it takes no DISTINCT, FILTER or OVER`, span);
   }
@@ -146,6 +152,14 @@ function bindConversion(scope: Scope, name: string, { args, span }: ast.Call): E
     : converted;
 }
 
+function bindLambda(scope: Scope, { params, body }: ast.Lambda): Lambda {
+  const { context } = scope;
+  const refs = params.map((name) => context.namer.ref(ANY, name));
+  const paramOf = (expr: ast.Expr) => (expr.kind === "reference" ? refs[params.indexOf(expr.name)] : undefined);
+  const resolve = (expr: ast.Expr) => paramOf(expr) ?? (exprsIn(expr).some(paramOf) ? undefined : scope.resolve(expr));
+  return { kind: "lambda", params: refs, args: [bindAs({ context, resolve }, body, ANY)], type: ANY };
+}
+
 const constant = (value: Constant["value"]): Constant => ({ kind: "constant", value, type: ANY });
 
 function bindScalar(scope: Scope, name: string, written: readonly ast.Expr[], span: Span): Expr {
@@ -157,6 +171,7 @@ function bindScalar(scope: Scope, name: string, written: readonly ast.Expr[], sp
     if (kind === "count")
       return callOf(entriesNamed(SCALARS, "trunc", context.script.dialect)[0], [bindAs(scope, arg, FLOAT)]);
     if (type !== undefined) return bindAs(scope, arg, type);
+    if (arg.kind === "lambda") return bindLambda(scope, arg);
     if (arg.kind === "interval") return constant(checkedInterval(arg.interval, arg.span));
     return constant(kind === "zone" ? { zone: zoneOf(arg) } : unitOf(arg, kind === "part"));
   });

@@ -88,7 +88,7 @@ function oneRow(context: Context): Relation {
 }
 
 function qualifierOf({ alias, table }: Pick<ast.Source, "alias" | "table">): string | undefined {
-  if (alias !== undefined || table.kind === "subquery") return alias?.text;
+  if (alias !== undefined || (table.kind !== "named" && table.kind !== "function")) return alias?.text;
   return table.kind === "named" ? table.name.text : qualifierOf({ table: table.table });
 }
 
@@ -112,6 +112,7 @@ function bindTable(context: Context, source: ast.Source): Relation {
     });
     return name === "table" ? inner : bindWindowFunction(context, inner, qualifierOf(source), table);
   }
+  if (table.kind !== "named") return fail("unsupported", "this source is not supported yet");
   const { text, span } = table.name;
   const [step] = matchName(text, context.steps, ({ name }) => name);
   if (step !== undefined) return retimed(context, bindNested({ ...context, steps: step.steps }, step.query), source);

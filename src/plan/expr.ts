@@ -9,7 +9,8 @@ import { SCALARS } from "../functions/registry.ts";
  * A typed expression whose names are resolved. It is plain data, so that a plan can go to other threads.
  * A `label` is the user's own text, for messages; it has no meaning.
  */
-export type Expr = Ref | Literal | Constant | Field | Cast | Arithmetic | Comparison | Membership | Logic | Case | Call;
+export type Expr =
+  Ref | Literal | Constant | Field | Cast | Arithmetic | Comparison | Membership | Logic | Case | Call | Lambda;
 
 /** A column. Its id is unique in the plan and stays the same wherever the column is passed on. */
 export interface Ref {
@@ -49,6 +50,8 @@ export interface Cast {
   readonly lenient: boolean;
   /** It stores a value in a declared column, so it may neither cut off a fraction nor overflow a float. */
   readonly isExact?: boolean;
+  /** Convert a nested value's elements, or each member of a tuple. */
+  readonly converters?: readonly Lambda[] | undefined;
   readonly style: TimeStyle;
   readonly label: string;
 }
@@ -103,13 +106,26 @@ export interface Call {
   readonly type: DataType;
 }
 
+export interface Lambda {
+  readonly kind: "lambda";
+  readonly params: readonly Ref[];
+  readonly args: readonly [body: Expr];
+  readonly type: DataType;
+}
+
 export const literal = (value: LiteralValue, type: DataType): Literal => ({ kind: "literal", value, type });
 export const float = (value: number): Literal => literal(value, FLOAT);
 export const logic = (kind: "and" | "or" | "not" | "isNull", ...args: Expr[]): Logic => ({ kind, args, type: BOOL });
 
 export function refsOf(expr: Expr): Ref[] {
   if (expr.kind === "ref") return [expr];
-  return "args" in expr ? expr.args.flatMap(refsOf) : [];
+  const refs = "args" in expr ? expr.args.flatMap(refsOf) : [];
+  return expr.kind === "lambda" ? refs.filter(({ id }) => !expr.params.some((param) => param.id === id)) : refs;
+}
+
+export function withRefs(expr: Expr, replace: (ref: Ref) => Expr): Expr {
+  if (expr.kind === "ref") return replace(expr);
+  return "args" in expr ? ({ ...expr, args: expr.args.map((arg) => withRefs(arg, replace)) } as Expr) : expr;
 }
 
 export const readsClock = (expr: Expr): boolean =>

@@ -170,14 +170,9 @@ export class GroupScope implements Scope {
     const conditions = [call.filter, suffixes.endsWith("_if") ? written.pop() : undefined].flatMap(
       (each) => each ?? [],
     );
-    if (call.orderBy !== undefined) {
-      const [{ expr, descending }, ...more] = call.orderBy;
-      if (!name.startsWith("percentile") || descending || more.length > 0) {
-        fail("unsupported", "ORDER BY on an aggregate is supported only for one rising key of a percentile", call.span);
-      }
-      written = [expr, ...written];
-    }
     let aggregate = aggregateNamed(context, name);
+    const orderBy = call.over?.orderBy ?? [];
+    if (!aggregate.order) written = [...orderBy.map(({ expr }) => expr), ...written];
     if (call.distinct || suffixes.startsWith("_distinct")) {
       aggregate = aggregateNamed(
         context,
@@ -206,6 +201,19 @@ export class GroupScope implements Scope {
       .map(({ expr, span }) =>
         expr.kind === "literal" ? expr.value : fail("arguments", "this argument must be a literal", span),
       );
+    if (aggregate.order) {
+      args.push(
+        bindExpression(
+          rows,
+          ast.called(
+            "array_cast",
+            orderBy.map(({ expr }) => expr),
+            call.span,
+          ),
+        ),
+      );
+      constants.push(orderBy.map(({ descending }) => (descending ? "d" : "a")).join(""));
+    }
     for (const condition of conditions) {
       const value = args[0] ?? literal(true, BOOL);
       args[0] = { kind: "case", args: [bindAs(rows, condition, BOOL), value, literal(null, NULL)], type: value.type };

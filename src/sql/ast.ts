@@ -12,7 +12,7 @@ export interface Name {
 }
 
 /** Operators, CASE and the predicates are calls, under the names that Timeplus gives them. */
-export type Expr = Literal | IntervalLiteral | Reference | Member | Call | Cast | Star;
+export type Expr = Literal | IntervalLiteral | Reference | Member | Call | Cast | Star | Lambda | Subquery;
 
 export interface Literal {
   readonly kind: "literal";
@@ -49,8 +49,32 @@ export interface Call {
   readonly args: readonly Expr[];
   readonly distinct?: boolean;
   readonly filter?: Expr | undefined;
-  /** ASA's `OVER (ORDER BY …)` on an aggregate. */
-  readonly orderBy?: readonly Ordering[] | undefined;
+  /** `WITHIN GROUP (ORDER BY …)` is here too. */
+  readonly over?: Over | undefined;
+  readonly span: Span;
+}
+
+export interface Over {
+  readonly partitionBy: readonly Expr[];
+  readonly orderBy: readonly Ordering[];
+  /** ASA's LIMIT DURATION. */
+  readonly duration?: Interval | undefined;
+  readonly when?: Expr | undefined;
+  /** How far before the current row it starts, in rows or in the value of ORDER BY. */
+  readonly frame?: { readonly unit: "rows" | "range"; readonly reach: number } | undefined;
+  readonly span: Span;
+}
+
+export interface Lambda {
+  readonly kind: "lambda";
+  readonly params: readonly string[];
+  readonly body: Expr;
+  readonly span: Span;
+}
+
+export interface Subquery {
+  readonly kind: "subquery";
+  readonly query: Query;
   readonly span: Span;
 }
 
@@ -85,18 +109,79 @@ export interface Partitioning {
 export type Table =
   | { readonly kind: "named"; readonly name: Name }
   | { readonly kind: "subquery"; readonly query: Query }
+  | TableFunction
+  | { readonly kind: "numbers"; readonly args: readonly Expr[]; readonly span: Span }
+  | Join
+  | Apply
+  | Match;
+
+export interface TableFunction {
+  readonly kind: "function";
+  readonly name: Name;
+  readonly table: Table;
+  readonly args: readonly Expr[];
+  readonly bounds?: SessionBounds | undefined;
+  readonly span: Span;
+}
+
+/** The conditions that open and close a session, and whether the rows that meet them are in it. */
+export interface SessionBounds<T = Expr> {
+  readonly open: T | undefined;
+  readonly close: T | undefined;
+  readonly includesOpen: boolean;
+  readonly includesClose: boolean;
+}
+
+export interface Join {
+  readonly kind: "join";
+  readonly left: Source;
+  readonly right: Source;
+  readonly type: "inner" | "left" | "right" | "full";
+  readonly pick: "all" | "asof" | "latest";
+  readonly on: Expr | undefined;
+  readonly using: readonly Name[];
+  readonly span: Span;
+}
+
+/** ASA's APPLY, or with `isArrayJoin` ClickHouse's ARRAY JOIN, whose alias names the element itself. */
+export interface Apply {
+  readonly kind: "apply";
+  readonly left: Source;
+  readonly expr: Expr;
+  readonly alias: Name | undefined;
+  readonly isOuter: boolean;
+  readonly isArrayJoin: boolean;
+}
+
+/** A variable that is undefined matches any row. */
+export type Pattern =
+  | { readonly kind: "row"; readonly variable: Name | undefined }
+  | { readonly kind: "sequence" | "choice"; readonly parts: readonly Pattern[] }
   | {
-      readonly kind: "function";
-      readonly name: Name;
-      readonly table: Table;
-      readonly args: readonly Expr[];
-      readonly span: Span;
+      readonly kind: "repeat";
+      readonly part: Pattern;
+      readonly least: number;
+      readonly most: number;
+      readonly isGreedy: boolean;
     };
+
+export interface Match {
+  readonly kind: "match";
+  readonly left: Source;
+  readonly duration: Interval;
+  readonly partitionBy: readonly Expr[];
+  readonly measures: readonly SelectItem[];
+  readonly pattern: Pattern;
+  readonly definitions: readonly { readonly name: Name; readonly condition: Expr }[];
+  readonly span: Span;
+}
 
 export interface Source {
   readonly table: Table;
   readonly alias?: Name | undefined;
   readonly timestampBy?: Expr | undefined;
+  /** `TIMESTAMP BY … OVER`: a timeline for each value of these. */
+  readonly timelineKeys?: readonly Expr[] | undefined;
   /** ASA's PARTITION BY, or Timeplus's SHUFFLE BY: it shards, and changes no result. */
   readonly shardBy?: Partitioning | undefined;
 }
@@ -145,6 +230,7 @@ export interface Query {
   readonly orderBy: readonly Ordering[];
   readonly limit?: number | undefined;
   readonly offset: number;
+  readonly limitBy?: { readonly count: number; readonly keys: readonly Expr[] } | undefined;
   /** `EMIT … WITH DELAY` is here as the setting `delay`. */
   readonly settings: readonly Setting[];
   readonly emit?: Emit | undefined;
@@ -156,6 +242,12 @@ export interface Emit {
   readonly periodMs?: number;
   readonly onUpdate?: boolean;
   readonly timeoutMs?: number;
+  readonly repeats?: boolean;
+  readonly isChangelog?: boolean;
+  readonly isPerEvent?: boolean;
+  readonly last?: IntervalLiteral;
+  /** AFTER SESSION CLOSE, or AFTER KEY EXPIRE. */
+  readonly session?: { readonly args: readonly Expr[]; readonly maxSpanMs: number; readonly onlyLong: boolean };
   readonly span: Span;
 }
 
@@ -179,7 +271,9 @@ export interface CreateStream {
   readonly columns: readonly ColumnDefinition[];
   /** ASA's CREATE TABLE gives some fields a type, and lets the others through. */
   readonly isPartial: boolean;
+  readonly isRandom: boolean;
   readonly ifNotExists: boolean;
+  readonly primaryKey: readonly Name[];
   readonly ttl?: Ttl | undefined;
   readonly eventTime?: Expr | undefined;
   readonly sharding?: Expr | undefined;
@@ -198,6 +292,24 @@ export interface CreateView {
   readonly query: Query;
 }
 
+export interface CreateFunction {
+  readonly kind: "createFunction";
+  readonly name: Name;
+  readonly orReplace: boolean;
+  readonly ifNotExists: boolean;
+  readonly body: Lambda | JavaScriptBody;
+  readonly span: Span;
+}
+
+export interface JavaScriptBody {
+  readonly kind: "javascript";
+  readonly isAggregate: boolean;
+  readonly params: readonly { readonly name: string; readonly type: DataType }[];
+  readonly returns: DataType;
+  readonly source: string;
+  readonly span: Span;
+}
+
 export interface Insert {
   readonly kind: "insert";
   readonly name: Name;
@@ -211,6 +323,8 @@ export type Statement =
   | Query
   | CreateStream
   | CreateView
+  | CreateFunction
+  | { readonly kind: "dropFunction"; readonly name: Name; readonly ifExists: boolean }
   | Insert
   | { readonly kind: "drop"; readonly what: "stream" | "view"; readonly name: Name; readonly ifExists: boolean }
   | { readonly kind: "delete"; readonly name: Name; readonly where: Expr | undefined }
@@ -223,7 +337,7 @@ export type Statement =
   | { readonly kind: "setTtl"; readonly name: Name; readonly ttl: Ttl | undefined }
   | { readonly kind: "setSetting"; readonly name: Name; readonly setting: Setting }
   | { readonly kind: "pause"; readonly name: Name; readonly isPaused: boolean }
-  | { readonly kind: "show"; readonly what: "streams" | "views" | "tokens" }
+  | { readonly kind: "show"; readonly what: "streams" | "views" | "tokens" | "functions" }
   | { readonly kind: "explain"; readonly query: Query }
   | { readonly kind: "token"; readonly name: Name; readonly access: "read" | "ingest" | undefined }
   | { readonly kind: "describe"; readonly name: Name; readonly asSql: boolean };
@@ -240,15 +354,33 @@ export function childrenOf(expr: Expr): readonly Expr[] {
     case "interval":
     case "reference":
     case "star":
+    case "subquery":
       return [];
+    case "lambda":
+      return [expr.body];
     case "member":
       return [expr.target];
     case "cast":
       return [expr.input];
-    case "call":
-      return expr.args;
+    case "call": {
+      const { partitionBy = [], orderBy = [], when } = expr.over ?? {};
+      return [
+        ...expr.args,
+        ...partitionBy,
+        ...orderBy.map((key) => key.expr),
+        ...[when, expr.filter].flatMap((each) => each ?? []),
+      ];
+    }
   }
 }
+
+/** The expression and all that are within it, but for those of subqueries. */
+export const exprsIn = (expr: Expr): Expr[] => [expr, ...childrenOf(expr).flatMap(exprsIn)];
+
+export const conjunctsOf = (expr: Expr | undefined): Expr[] =>
+  expr === undefined ? [] : expr.kind === "call" && expr.name === "and" ? expr.args.flatMap(conjunctsOf) : [expr];
+
+export const called = (name: string, args: readonly Expr[], span: Span): Call => ({ kind: "call", name, args, span });
 
 type Part = Query | Select | Union | Table;
 
@@ -264,13 +396,23 @@ function innerParts(part: Part): readonly Part[] {
       return [part.body, ...part.steps.map((step) => step.query)];
     case "union":
       return part.sides;
-    case "select":
-      return part.from ? [part.from.table] : [];
+    case "select": {
+      const exprs = [...part.items.map((item) => item.expr), part.where, part.having].flatMap((expr) =>
+        expr ? exprsIn(expr) : [],
+      );
+      return [...(part.from ? [part.from.table] : []), ...exprs.filter((expr) => expr.kind === "subquery")];
+    }
+    case "join":
+      return [part.left.table, part.right.table];
+    case "apply":
+    case "match":
+      return [part.left.table];
     case "function":
       return [part.table];
     case "subquery":
       return [part.query];
     case "named":
+    case "numbers":
       return [];
   }
 }

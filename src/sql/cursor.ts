@@ -1,7 +1,7 @@
 import { fail, type Span } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
 import { closest } from "../data/suggest.ts";
-import type { Dialect, Name } from "./ast.ts";
+import type { Dialect, Name, Query } from "./ast.ts";
 import type { Token } from "./lexer.ts";
 
 /** By position or by name. */
@@ -21,7 +21,7 @@ const RESERVED = new Set(
 /** Words that may be names, but are never taken for an alias without AS. */
 const NOT_AN_ALIAS = new Set(
   `emit settings offset partition shuffle join inner left right full cross outer asof latest using over create
-   match_recognize except intersect ilike asc desc format fetch`.split(/\s+/),
+   match_recognize all any array except intersect ilike asc desc format fetch`.split(/\s+/),
 );
 
 /** The parser's place in the tokens. A phrase is keywords or symbols, separated by spaces. */
@@ -30,6 +30,10 @@ export class Cursor {
   readonly parameters: Parameters;
   /** How many `?` have been read. */
   parameterCount = 0;
+  /** Whether the next bare colon belongs to `? :` or to a map, and so starts no JSON path. */
+  awaitsColon = false;
+  /** Queries and expressions hold each other, so one parser reaches the other through here. */
+  parseQuery = (): Query => this.unsupported("a subquery here");
   private readonly tokens: readonly Token[];
   private index = 0;
   private depth = 0;
@@ -123,8 +127,19 @@ export class Cursor {
 
   parenthesized<T>(content: () => T): T {
     this.expect("(");
+    const { awaitsColon } = this;
+    this.awaitsColon = false;
     const result = this.nested(content);
+    this.awaitsColon = awaitsColon;
     this.expect(")");
+    return result;
+  }
+
+  /** Goes back to where it was if `parse` gives nothing. */
+  attempt<T>(parse: () => T | undefined): T | undefined {
+    const { index, parameterCount } = this;
+    const result = parse();
+    if (result === undefined) Object.assign(this, { index, parameterCount });
     return result;
   }
 

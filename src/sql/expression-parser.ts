@@ -1,7 +1,9 @@
+import type { Interval } from "../data/calendar.ts";
+import { intervalMs, isMonthUnit } from "../data/calendar.ts";
 import { fail, type Span } from "../data/errors.ts";
 import { parseNumber } from "../data/number-text.ts";
 import { DATE, TIME } from "../data/types.ts";
-import type { Call, Expr, Literal, Ordering, Star } from "./ast.ts";
+import type { Call, Expr, Lambda, Literal, Ordering, Over, Star } from "./ast.ts";
 import { Cursor } from "./cursor.ts";
 import { tokenize } from "./lexer.ts";
 import { parseParameter } from "./parameters.ts";
@@ -51,10 +53,35 @@ export function parseExpression(cursor: Cursor): Expr {
   const condition = parseChain(cursor, "or", () => parseChain(cursor, "and", () => parseNegation(cursor)));
   if (!cursor.accept("?")) return condition;
   return cursor.nested(() => {
-    const whenTrue = parseExpression(cursor);
-    cursor.expect(":");
-    return call(cursor, condition.span, "if", [condition, whenTrue, parseExpression(cursor)]);
+    const branches = parseColonPair(cursor);
+    return call(cursor, condition.span, "if", [condition, ...branches]);
   });
+}
+
+export const parseExpressions = (cursor: Cursor): Expr[] => cursor.list(() => parseExpression(cursor));
+
+function parseColonPair(cursor: Cursor): Expr[] {
+  const { awaitsColon } = cursor;
+  cursor.awaitsColon = true;
+  const first = parseExpression(cursor);
+  cursor.awaitsColon = awaitsColon;
+  cursor.expect(":");
+  return [first, parseExpression(cursor)];
+}
+
+/** `x -> x + 1` or `(a, b) -> a + b`. */
+export function parseLambda(cursor: Cursor): Lambda | undefined {
+  const first = cursor.peek();
+  const params = cursor.attempt(() => {
+    const isList = cursor.accept("(");
+    const names: string[] = [];
+    while (cursor.atName()) {
+      names.push(cursor.next().text);
+      if (!isList || !cursor.accept(",")) break;
+    }
+    return cursor.accept(isList ? ") ->" : "->") ? names : undefined;
+  });
+  return params && { kind: "lambda", params, body: parseExpression(cursor), span: cursor.spanFrom(first) };
 }
 
 /** Parses SQL that the script holds in a string, such as the value of `event_time_column`. */
@@ -111,8 +138,12 @@ function parsePredicate(cursor: Cursor): Expr {
     }
     const membership = acceptOperator(cursor, { in: "in", "not in": "not_in" });
     if (membership === undefined) return undefined;
-    const list = cursor.parenthesized(() => cursor.list(() => parseExpression(cursor)));
-    return call(cursor, left.span, membership, [left, ...list]);
+    if (cursor.at("(") && !atSubquery(cursor))
+      return call(cursor, left.span, membership, [left, ...cursor.parenthesized(() => parseExpressions(cursor))]);
+    const set = parseArithmetic(cursor);
+    if (set.kind === "subquery") return build(membership, set);
+    const has = call(cursor, left.span, "has", [set, left]);
+    return membership === "in" ? has : call(cursor, left.span, "not", [has]);
   });
 }
 
@@ -154,8 +185,14 @@ function parsePostfix(cursor: Cursor, first: Expr): Expr {
   return withSuffixes(cursor, first, (target) => {
     if (target.kind === "star") return undefined;
     if (cursor.accept(". *")) return parseStar(cursor, target.span, target);
+    if (cursor.at(":") && !cursor.awaitsColon) return parseJsonPath(cursor, target);
     if (cursor.accept(".")) {
+      if (cursor.peek().kind === "number")
+        return call(cursor, target.span, "tuple_element", [target, parsePrimary(cursor)]);
       const name = cursor.anyName("a field name");
+      // ASA calls a user's functions as udf.name() and uda.name().
+      if (cursor.at("(") && target.kind === "reference" && /^ud[fa]$/i.test(target.name))
+        return parseCall(cursor, target.span, name.text);
       return { kind: "member", target, name, span: cursor.spanFrom(target.span) };
     }
     if (cursor.accept("::")) {
@@ -168,6 +205,24 @@ function parsePostfix(cursor: Cursor, first: Expr): Expr {
     return call(cursor, target.span, "array_element", [target, index]);
   });
 }
+
+/** `raw:a.b[1]` or `raw:items[*]`. */
+function parseJsonPath(cursor: Cursor, target: Expr): Expr {
+  const steps: Expr[] = [];
+  const text = (value: string): void => void steps.push({ kind: "literal", value, span: cursor.peek(-1) });
+  cursor.expect(":");
+  for (let isKey = !cursor.at("["); isKey || cursor.accept("["); isKey = cursor.accept(".")) {
+    if (isKey) text(cursor.anyName("a key").text);
+    else if (cursor.accept("* ]")) text("*");
+    else {
+      steps.push(parseExpression(cursor));
+      cursor.expect("]");
+    }
+  }
+  return call(cursor, target.span, "json_path", [target, ...steps]);
+}
+
+const atSubquery = (cursor: Cursor): boolean => cursor.at("( select") || cursor.at("( with");
 
 function parseStar(cursor: Cursor, first: Span, target?: Expr): Star {
   const column = () => cursor.name("a column name");
@@ -186,9 +241,21 @@ function parsePrimary(cursor: Cursor): Expr {
   for (const [word, value] of Object.entries(CONSTANTS))
     if (cursor.accept(word)) return { kind: "literal", value, span: first };
   if (cursor.accept("*")) return parseStar(cursor, first);
-  if (cursor.at("select") || cursor.at("( select"))
-    cursor.unsupported("a subquery in an expression", "select from it, or name it in WITH");
-  if (cursor.at("(")) return { ...cursor.parenthesized(() => parseExpression(cursor)), span: cursor.spanFrom(first) };
+  if (atSubquery(cursor))
+    return { kind: "subquery", query: cursor.parenthesized(cursor.parseQuery), span: cursor.spanFrom(first) };
+  if (cursor.at("(")) {
+    const parts = cursor.parenthesized(() => parseExpressions(cursor));
+    return parts.length > 1 ? call(cursor, first, "tuple_cast", parts) : { ...parts[0], span: cursor.spanFrom(first) };
+  }
+  if (
+    cursor.at("{ }") ||
+    (cursor.at("{") && (cursor.peek(1).kind === "string" || (cursor.peek(1).kind === "number" && cursor.at(":", 2))))
+  ) {
+    cursor.next();
+    const pairs = cursor.at("}") ? [] : cursor.nested(() => cursor.list(() => parseColonPair(cursor)));
+    cursor.expect("}");
+    return call(cursor, first, "map_cast", pairs.flat());
+  }
   if (
     cursor.at("[") &&
     [1, 2].every((ahead) => cursor.peek(ahead).kind === "word") &&
@@ -205,9 +272,11 @@ function parsePrimary(cursor: Cursor): Expr {
     cursor.accept("( )");
     return call(cursor, first, "System.Timestamp", []);
   }
+  if (cursor.accept("system . window ( )")) return call(cursor, first, "System.Window", []);
   const literal = first.kind === "word" ? parseTimeLiteral(cursor) : parseParameter(cursor);
   if (literal !== undefined) return literal;
-  const { text } = cursor.name("an expression");
+  const isOperatorCall = ["like (", "in (", "and (", "or ("].some((phrase) => cursor.at(phrase));
+  const { text } = isOperatorCall ? cursor.next() : cursor.name("an expression");
   return cursor.at("(") ? parseCall(cursor, first, text) : { kind: "reference", name: text, span: first };
 }
 
@@ -239,7 +308,7 @@ function parseTimeLiteral(cursor: Cursor): Expr | undefined {
 }
 
 function parseArray(cursor: Cursor, first: Span): Expr {
-  const elements = cursor.at("]") ? [] : cursor.list(() => parseExpression(cursor));
+  const elements = cursor.at("]") ? [] : parseExpressions(cursor);
   if (!cursor.accept("]")) {
     fail(
       "syntax",
@@ -281,23 +350,55 @@ function parseCall(cursor: Cursor, first: Span, name: string): Expr {
   const { distinct, args } = cursor.parenthesized(() => {
     const distinct = cursor.accept("distinct");
     if (!distinct) cursor.accept("all");
-    const args = cursor.at(")") ? [] : cursor.list(() => parseExpression(cursor));
+    const args = cursor.at(")") ? [] : cursor.list(() => parseLambda(cursor) ?? parseExpression(cursor));
     for (const keyword of ["from", "for"])
       if (args.length > 0 && cursor.accept(keyword)) args.push(parseExpression(cursor));
-    if (cursor.at("->")) cursor.unsupported("a lambda");
     return { distinct, args };
   });
-  const clause = <T>(keywords: string, parse: () => T): T =>
-    cursor.parenthesized(() => {
-      cursor.expect(keywords);
-      return parse();
-    });
   const filter =
-    cursor.at("filter (") && cursor.accept("filter") ? clause("where", () => parseExpression(cursor)) : undefined;
-  const isOrdered = (cursor.at("over ( order by") && cursor.accept("over")) || cursor.accept("within group");
-  const orderBy = isOrdered ? clause("order by", () => parseOrderings(cursor)) : undefined;
-  if (cursor.at("over (")) cursor.unsupported("a function OVER a partition or a duration");
-  return { ...call(cursor, first, isDatePart ? "datepart" : name, args), distinct, filter, orderBy };
+    cursor.at("filter ( where") && cursor.accept("filter")
+      ? cursor.parenthesized(() => (cursor.accept("where") ? parseExpression(cursor) : undefined))
+      : undefined;
+  const isOver = (cursor.at("over (") && cursor.accept("over")) || cursor.accept("within group");
+  const over = isOver ? cursor.parenthesized(() => parseOver(cursor)) : undefined;
+  return { ...call(cursor, first, isDatePart ? "datepart" : name, args), distinct, filter, over };
+}
+
+function parseOver(cursor: Cursor): Over {
+  const first = cursor.peek(-1);
+  const partitionBy = cursor.accept("partition by") ? parseExpressions(cursor) : [];
+  const orderBy = cursor.accept("order by") ? parseOrderings(cursor) : [];
+  const duration = cursor.at("limit") ? parseLimitDuration(cursor) : undefined;
+  const when = cursor.accept("when") ? parseExpression(cursor) : undefined;
+  return { partitionBy, orderBy, duration, when, frame: parseFrame(cursor), span: cursor.spanFrom(first) };
+}
+
+export function parseLimitDuration(cursor: Cursor): Interval {
+  cursor.expect("limit duration");
+  return cursor.parenthesized(() => {
+    const unit = unitNamed(cursor.peek().text) ?? cursor.unexpected("a unit, such as second or day");
+    if (isMonthUnit(unit))
+      fail("syntax", "a duration takes no months or years", cursor.peek(), "minutes are mi or minute");
+    cursor.next();
+    cursor.expect(",");
+    return { unit, count: cursor.wholeNumber("a length") };
+  });
+}
+
+function parseFrame(cursor: Cursor): Over["frame"] {
+  const unit = (["rows", "range"] as const).find((word) => cursor.accept(word));
+  if (unit === undefined) return undefined;
+  const hasEnd = cursor.accept("between");
+  let reach = cursor.accept("current row") ? 0 : cursor.accept("unbounded preceding") ? Infinity : NaN;
+  if (Number.isNaN(reach)) {
+    const amount = parsePrimary(cursor);
+    if (amount.kind === "interval" && unit === "range") reach = intervalMs(amount.interval);
+    else if (amount.kind === "literal" && typeof amount.value === "number") reach = amount.value;
+    if (!(reach >= 0)) fail("syntax", "a frame reaches back a number of rows or a fixed length", amount.span);
+    cursor.expect("preceding");
+  }
+  if (hasEnd && !cursor.accept("and current row")) cursor.unsupported("a frame that does not end at the CURRENT ROW");
+  return { unit, reach };
 }
 
 export function parseOrderings(cursor: Cursor): Ordering[] {

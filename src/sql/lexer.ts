@@ -13,7 +13,10 @@ const SPACE = /\s+|--[^\n]*|\/\*[\s\S]*?\*\//y;
 const NUMBER = /(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?(?![\p{L}\p{N}_.])/iuy;
 const WORD = /(?:\d+\.(?=\d))?[\p{L}\p{N}_][\p{L}\p{N}\p{M}_$]*/uy;
 const SYMBOL = /<=|>=|<>|!=|==|!<|!>|\|\||::|->|[-+*/%=<>(),;.?:[\]{}&|^~$]/y;
+const POSITION = /\d+(?![\p{L}\p{N}_])/uy;
 const ESCAPES = new Map(["n\n", "t\t", "r\r", "0\0", "\\\\", "''", '""'].map(([letter, meaning]) => [letter, meaning]));
+
+const isOperand = ({ kind, text }: Token): boolean => kind !== "symbol" || text === ")" || text === "]";
 
 /** `base` is where the text lies in the script, for SQL that is written inside a string. */
 export function tokenize(sql: string, dialect: Dialect, base = 0): Token[] {
@@ -56,6 +59,11 @@ export function tokenize(sql: string, dialect: Dialect, base = 0): Token[] {
       const close = sql.indexOf("$$", at + 2);
       if (close < 0) refuse("this string is never closed", "end it with $$");
       add("string", sql.slice(at + 2, close), close + 2);
+    } else if (first === "." && tokens.at(-1)?.end === base + at && isOperand(tokens[tokens.length - 1])) {
+      // In `t.1.2` the digits are positions.
+      add("symbol", first);
+      const digits = match(POSITION);
+      if (digits !== undefined) add("number", digits);
     } else {
       const number = match(NUMBER);
       const word = number ?? match(WORD);

@@ -2,10 +2,12 @@ import { TidemarkError } from "../data/errors.ts";
 import type { Dialect, Script, Statement } from "./ast.ts";
 import { Cursor, type Parameters } from "./cursor.ts";
 import { type Token, tokenize } from "./lexer.ts";
+import { parseQuery } from "./query-parser.ts";
 import { parseStatement } from "./statement-parser.ts";
 
 export function parseScript(text: string, dialect = detectDialect(text), parameters?: Parameters): Script {
   const cursor = new Cursor(tokenize(text, dialect), dialect, parameters);
+  cursor.parseQuery = () => parseQuery(cursor);
   const statements: Statement[] = [];
   while (cursor.peek().kind !== "end") {
     if (cursor.accept(";")) continue;
@@ -33,7 +35,12 @@ function detectDialect(text: string): Dialect {
     }
     const isSink = cursor.at("into") && cursor.peek(1).kind !== "number" && !cursor.at("as", 2);
     const isWindow = cursor.at("(", 1) && ASA_WINDOW.test(cursor.peek().text.toLowerCase());
-    if (isSink || isWindow || cursor.at("timestamp by")) detected = "asa";
+    if (
+      isSink ||
+      isWindow ||
+      ["timestamp by", "limit duration", "cross apply", "outer apply"].some((phrase) => cursor.at(phrase))
+    )
+      detected = "asa";
     if (!cursor.accept("insert into")) cursor.next();
   }
   return detected;

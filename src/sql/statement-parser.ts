@@ -1,9 +1,20 @@
 /** The statements other than queries. */
 
 import { fail } from "../data/errors.ts";
-import type { ColumnDefinition, CreateStream, CreateView, Expr, Insert, Name, Setting, Statement, Ttl } from "./ast.ts";
+import type {
+  ColumnDefinition,
+  CreateFunction,
+  CreateStream,
+  CreateView,
+  Expr,
+  Insert,
+  Name,
+  Setting,
+  Statement,
+  Ttl,
+} from "./ast.ts";
 import type { Cursor } from "./cursor.ts";
-import { parseExpression, parseQuotedSql } from "./expression-parser.ts";
+import { parseExpression, parseExpressions, parseLambda, parseQuotedSql } from "./expression-parser.ts";
 import { parseQuery, parseSetting } from "./query-parser.ts";
 import { parseType } from "./type-parser.ts";
 
@@ -22,6 +33,9 @@ export function parseStatement(cursor: Cursor): Statement {
   if (cursor.accept("create")) return parseCreate(cursor);
   if (cursor.accept("insert into")) return parseInsert(cursor);
   if (cursor.accept("alter stream")) return parseAlter(cursor);
+  if (cursor.accept("show functions")) return { kind: "show", what: "functions" };
+  if (cursor.accept("drop function") || cursor.accept("drop aggregate function"))
+    return { kind: "dropFunction", ifExists: cursor.accept("if exists"), name: cursor.anyName("a name") };
   if (cursor.accept("drop")) {
     const what = cursor.accept("stream") ? "stream" : acceptView(cursor) ? "view" : cursor.unexpected("STREAM or VIEW");
     return { kind: "drop", what, ifExists: cursor.accept("if exists"), name: cursor.anyName("a name") };
@@ -55,8 +69,11 @@ export function parseStatement(cursor: Cursor): Statement {
 const acceptView = (cursor: Cursor): boolean => cursor.accept("view") || cursor.accept("materialized view");
 const streamName = (cursor: Cursor): Name => cursor.anyName("the name of a stream");
 
-function parseCreate(cursor: Cursor): CreateStream | CreateView {
+function parseCreate(cursor: Cursor): CreateStream | CreateView | CreateFunction {
+  const first = cursor.peek(-1);
   const orReplace = cursor.accept("or replace");
+  if (cursor.at("function") || cursor.at("aggregate function"))
+    return { kind: "createFunction", orReplace, ...parseFunction(cursor), span: cursor.spanFrom(first) };
   const isMaterialized = cursor.at("materialized");
   if (acceptView(cursor)) {
     const ifNotExists = cursor.accept("if not exists");
@@ -73,9 +90,11 @@ function parseCreate(cursor: Cursor): CreateStream | CreateView {
       query: cursor.nested(() => parseQuery(cursor)),
     };
   }
-  if (orReplace) cursor.unexpected("VIEW or MATERIALIZED VIEW");
+  if (orReplace) cursor.unexpected("VIEW, MATERIALIZED VIEW or FUNCTION");
+  const isRandom = cursor.accept("random");
   const isPartial = cursor.accept("table");
-  if (!isPartial && !cursor.accept("stream")) cursor.unsupported("CREATE of anything but a STREAM, a TABLE or a VIEW");
+  if (!isPartial && !cursor.accept("stream"))
+    cursor.unsupported("CREATE of anything but a STREAM, a TABLE, a VIEW or a FUNCTION");
   const ifNotExists = cursor.accept("if not exists");
   const name = streamName(cursor);
   const columns = cursor.parenthesized(() => cursor.list(() => parseColumn(cursor)));
@@ -84,7 +103,14 @@ function parseCreate(cursor: Cursor): CreateStream | CreateView {
     if (seen.has(column.text)) fail("duplicate_column", `the column "${column.text}" is declared twice`, column.span);
     seen.add(column.text);
   }
-  if (cursor.at("primary key")) cursor.unsupported("a stream with a PRIMARY KEY");
+  const names = () => cursor.list(() => cursor.anyName("a column name"));
+  let primaryKey: Name[] = [];
+  for (;;) {
+    if (cursor.accept("primary key")) primaryKey = cursor.at("(") ? cursor.parenthesized(names) : names();
+    // In Timeplus these lay out the storage, and change no result.
+    else if (cursor.accept("order by") || cursor.accept("partition by")) parseExpression(cursor);
+    else break;
+  }
   const ttl = cursor.accept("ttl") ? parseTtl(cursor) : undefined;
   const settings: Setting[] = [];
   const expressions: { eventTime?: Expr; sharding?: Expr } = {};
@@ -103,7 +129,39 @@ function parseCreate(cursor: Cursor): CreateStream | CreateView {
         else settings.push(parseSetting(cursor));
         return cursor.spanFrom(first);
       });
-  return { kind: "createStream", name, ifNotExists, columns, isPartial, ttl, ...expressions, settings, settingSpans };
+  return {
+    kind: "createStream",
+    name,
+    ifNotExists,
+    columns,
+    isPartial,
+    isRandom,
+    primaryKey,
+    ttl,
+    ...expressions,
+    settings,
+    settingSpans,
+  };
+}
+
+function parseFunction(cursor: Cursor): Pick<CreateFunction, "name" | "ifNotExists" | "body"> {
+  const isAggregate = cursor.accept("aggregate");
+  cursor.expect("function");
+  const [ifNotExists, name] = [cursor.accept("if not exists"), cursor.anyName("the name of the function")];
+  if (!isAggregate && cursor.accept("as"))
+    return { name, ifNotExists, body: parseLambda(cursor) ?? cursor.unexpected("a lambda, such as (x) -> x * 2") };
+  const param = () => ({ name: cursor.anyName("the name of a parameter").text, type: parseType(cursor) });
+  const params = cursor.parenthesized(() => cursor.list(param));
+  cursor.expect("returns");
+  const returns = parseType(cursor);
+  cursor.expect("language javascript as");
+  if (cursor.peek().kind !== "string") cursor.unexpected("the code between $$ and $$");
+  const code = cursor.next();
+  return {
+    name,
+    ifNotExists,
+    body: { kind: "javascript", isAggregate, params, returns, source: code.text, span: code },
+  };
 }
 
 function parseColumn(cursor: Cursor): ColumnDefinition {
@@ -113,6 +171,7 @@ function parseColumn(cursor: Cursor): ColumnDefinition {
   const isAlias = cursor.accept("alias");
   const fallback = isAlias || cursor.accept("default") ? parseExpression(cursor) : undefined;
   if (cursor.accept("comment")) cursor.next();
+  if (cursor.accept("codec")) cursor.parenthesized(() => parseExpressions(cursor));
   return { name, type, fallback, isAlias, span: cursor.spanFrom(name.span) };
 }
 
@@ -155,7 +214,7 @@ function parseInsert(cursor: Cursor): Insert {
   if (!cursor.accept("values"))
     return { kind: "insert", name, columns, key, source: cursor.nested(() => parseQuery(cursor)) };
   const rows: Expr[][] = [];
-  do rows.push(cursor.parenthesized(() => cursor.list(() => parseExpression(cursor))));
+  do rows.push(cursor.parenthesized(() => parseExpressions(cursor)));
   while (cursor.accept(",") || cursor.at("("));
   return { kind: "insert", name, columns, key, source: rows };
 }

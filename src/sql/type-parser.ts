@@ -52,14 +52,52 @@ export function checkedPrecision(digits: number, span: Span): number {
   return digits;
 }
 
+export function checkWidth(name: string, span: Span): void {
+  if (/^(u?int|decimal)(128|256)$/.test(name))
+    fail("precision", `${name} is wider than 64 bits`, span, `use ${name.replace(/\d+/, "64")}`);
+}
+
+const MOST_DECIMAL_DIGITS = 18;
+
+/** `decimal(digits, scale)`, or `decimal32(scale)` and `decimal64(scale)`. */
+export function decimalType(name: string, numbers: readonly number[], span: Span): DataType {
+  const width = name.endsWith("32") ? [9] : name.endsWith("64") ? [MOST_DECIMAL_DIGITS] : [];
+  const [digits = 10, scale = 0] = [...width, ...numbers];
+  if (!(digits >= 1 && digits <= MOST_DECIMAL_DIGITS && scale >= 0 && scale <= digits))
+    fail("precision", `a decimal has 1 to ${MOST_DECIMAL_DIGITS} digits, those after the point included`, span);
+  return { kind: "float", digits, scale };
+}
+
+function parseLabels(cursor: Cursor): [string, number][] {
+  let number = 0;
+  return cursor.list(() => {
+    if (cursor.peek().kind !== "string") cursor.unexpected("a label in quotes");
+    const { text } = cursor.next();
+    number = cursor.accept("=") ? (cursor.accept("-") ? -1 : 1) * cursor.wholeNumber("a number") : number + 1;
+    return [text, number];
+  });
+}
+
+/** With names it is a record, and without them an array. */
+function parseTuple(cursor: Cursor): DataType {
+  const isNamed = !["(", ",", ")"].some((symbol) => cursor.at(symbol, 1));
+  const members = cursor.list(() => ({ name: isNamed ? cursor.anyName("a name").text : "", type: parseType(cursor) }));
+  return { kind: "nested", shape: isNamed ? "record" : "array", members };
+}
+
 export function parseType(cursor: Cursor): DataType {
   const { text, span } = cursor.name("a type");
   const name = text.toLowerCase();
   if (name === "nullable" || name === "low_cardinality") return cursor.parenthesized(() => parseType(cursor));
-  if (/^u?int(128|256)$/.test(name)) fail("precision", `${text} is wider than 64 bits`, span, "use int64 or uint64");
-  if (/^(decimal|numeric|enum|tuple)\d*$/.test(name)) {
-    fail("unsupported", `the type ${text} is not supported yet`, span, "use float64, string or record");
+  checkWidth(name, span);
+  if (/^(decimal|numeric)(32|64)?$/.test(name)) {
+    const numbers = cursor.at("(")
+      ? cursor.parenthesized(() => cursor.list(() => cursor.wholeNumber("a number of digits")))
+      : [];
+    return decimalType(name, numbers, cursor.spanFrom(span));
   }
+  if (/^enum(8|16)?$/.test(name)) return { kind: "string", labels: cursor.parenthesized(() => parseLabels(cursor)) };
+  if (name === "tuple") return cursor.parenthesized(() => parseTuple(cursor));
   const type = typeNamed(name, cursor.dialect);
   if (type === undefined)
     fail("unknown_type", `there is no type "${text}"`, span, suggestion(name, [...TYPES.keys()], "types"));
@@ -67,8 +105,11 @@ export function parseType(cursor: Cursor): DataType {
   if (!cursor.at("(")) return type;
   return cursor.parenthesized(() => {
     if (type.kind === "time") return withTimeArguments(cursor, type);
-    if (type.kind === "nested") cursor.list(() => parseType(cursor));
-    else if (!cursor.accept("max")) cursor.wholeNumber("a length");
+    if (type.kind === "nested") {
+      const types = cursor.list(() => parseType(cursor));
+      return { ...type, element: types[types.length - 1] };
+    }
+    if (!cursor.accept("max")) cursor.wholeNumber("a length");
     return type;
   });
 }
