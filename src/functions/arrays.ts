@@ -72,9 +72,10 @@ function range(from: Numeric, to: Numeric, step: Numeric = 1): Numeric[] {
 }
 
 function resized(array: Value[] | null, size: number | null, fill: Value = null): Value[] | null {
-  if (array === null || size === null) return null;
+  if (array === null || size === null || Number.isNaN(size)) return null;
   checkElements(Math.abs(size));
-  const padding = new Tally().add(new Array<Value>(Math.max(0, Math.abs(size) - array.length)).fill(fill), -1);
+  const tally = new Tally();
+  const padding = Array.from({ length: Math.abs(size) - array.length }, () => tally.add(fill));
   return size < 0 ? padding.concat(array.slice(size)) : array.slice(0, size).concat(padding);
 }
 

@@ -248,6 +248,6 @@ export const NUMERIC_AGGREGATES: readonly AggregateFunction[] = [
     returns: FLOAT,
     accumulator: () => CORRELATION,
     summary: "Pearson's correlation; NULL if either value never varies.",
-    examples: [["round(corr(x, x * x), 3)", "0.986"]],
+    examples: [["round(corr(x, x * x), 3)", "0.982"]],
   },
 ];

@@ -70,13 +70,14 @@ const positionAt = (text: string, offset: number): number => (offset < 0 ? 0 : l
 
 /** Null for a bad pattern. One that is good but needs backtracking is refused, as 0 would be a wrong answer. */
 const ecmaScriptRegex = cached((pattern): Regex | null => {
+  let written: RegExp;
   try {
-    new RegExp(pattern);
+    written = new RegExp(pattern);
   } catch {
     return null;
   }
   try {
-    return new Regex(`(?i)${re2js().RE2JS.translateRegExp(pattern)}`);
+    return new Regex(`(?i)${re2js().RE2JS.translateRegExp(written)}`);
   } catch {
     return rejectRow("this regular expression cannot run in linear time; leave out lookarounds and backreferences");
   }
@@ -203,6 +204,7 @@ export const PATTERNS: readonly ScalarFunction[] = [
     examples: [
       ["regexmatch('my DEV-42', 'dev')", "4"],
       ["regexmatch('(', '(')", "0"],
+      ["regexmatch(concat('a', nchar(10), 'b'), 'a.b')", "0"],
     ],
   },
   {

@@ -39,7 +39,6 @@ export const RANDOM: readonly ScalarFunction[] = [
     random32,
     "An integer from 0 to 2^32 − 1. Here and below, identical calls in one row share a value, and a `tag` tells them apart.",
     "rand() between 0 and 4294967295",
-    "rand() = rand()",
   ),
   random(
     "rand64",

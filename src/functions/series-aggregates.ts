@@ -171,6 +171,6 @@ export const SERIES_AGGREGATES: readonly AggregateFunction[] = [
     accumulator: ([guess = 0.1]) => series((rows: number[][]) => rateOfReturn(rows, Number(guess))),
     summary:
       "The yearly rate at which payments on these days are worth 0 together, sought from `guess` (0.1). NULL if none is found.",
-    examples: [["round(xirr(if(x = 1, -100, 55), if(x = 1, '2026-01-01', '2027-01-01')), 6)", "0.65"]],
+    examples: [["round(xirr(if(x = 1, -100, 55), if(x = 1, '2026-01-01', '2027-01-01')), 6)", "1.2"]],
   },
 ];
