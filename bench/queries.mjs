@@ -1,5 +1,9 @@
-// Each query in Tidemark's SQL and in the peers'. The columns come in the same order, so results can be compared.
+// Each readings query in Tidemark's SQL and in the peers'. The columns have the same names, so results can be compared.
+import { DIALECTS } from "./dialects.mjs";
+
 const tumbling = "TABLE(TUMBLE(TABLE r, DESCRIPTOR(ts), INTERVAL '1' MINUTE))";
+const rangeJoin = `select a.device, a.reading, b.reading as other from r as a join r as b
+  on a.visitor = b.visitor and b.ts between a.ts - interval '5' second and a.ts + interval '5' second where a.status = 500`;
 
 export const QUERIES = {
   filter: {
@@ -28,5 +32,17 @@ export const QUERIES = {
     ), range(1, 31) steps(k) group by all`,
     flink: `SELECT device, window_end, max(reading) m, count(*) n
       FROM TABLE(HOP(TABLE r, DESCRIPTOR(ts), INTERVAL '10' SECOND, INTERVAL '5' MINUTE)) GROUP BY device, window_start, window_end`,
+  },
+  session: {
+    tidemark: "select visitor, window_start, count(*) as n from session(r, 10s) group by visitor, window_start",
+    duckdb: `select visitor, window_start, count(*) n from ${DIALECTS.duckdb.session("r", "ts", "visitor", 10)} group by all`,
+    flink: `SELECT visitor, window_start, count(*) n
+      FROM ${DIALECTS.flink.session("r", "ts", "visitor", 10)} GROUP BY visitor, window_start, window_end`,
+  },
+  join: {
+    tidemark:
+      "select a.device, a.reading, b.reading as other from r as a join r as b on a.visitor = b.visitor and date_diff_within(5s) where a.status = 500",
+    duckdb: rangeJoin,
+    flink: rangeJoin,
   },
 };

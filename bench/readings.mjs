@@ -1,19 +1,19 @@
 // Seeded sensor readings: 10,000 skewed devices, 5,000 events a second, each up to 2 s out of order.
-import { closeSync, existsSync, openSync, renameSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { seeded, writeLines } from "./generate.mjs";
 
 const REGIONS = ["eu-west", "eu-north", "us-east", "us-west", "ap-south", "sa-east"];
 const START = Date.UTC(2026, 2, 1);
 const DEVICES = 10_000;
-
-function seeded(seed) {
-  let state = seed;
-  return () => {
-    state = (state + 0x6d2b79f5) | 0;
-    let t = Math.imul(state ^ (state >>> 15), 1 | state);
-    t = (t + Math.imul(t ^ (t >>> 7), 61 | t)) ^ t;
-    return ((t ^ (t >>> 14)) >>> 0) / 2 ** 32;
-  };
-}
+const COLUMNS = {
+  ts: "timestamp",
+  device: "varchar",
+  region: "varchar",
+  visitor: "bigint",
+  reading: "double",
+  status: "int",
+  path: "varchar",
+};
 
 function reading(i, random) {
   const device = Math.floor(random() ** 2 * DEVICES);
@@ -58,17 +58,11 @@ export function readingsOf() {
   return () => reading(i++, random);
 }
 
-/** Every form holds the same readings. A file that is there already is kept. */
-export function writeReadings(path, form, count) {
-  if (existsSync(path)) return path;
+/** The input `r`. Every form holds the same readings. */
+export function readingsInputs(data, form, count) {
   const [next, styleRandom] = [readingsOf(), seeded(2)];
-  const descriptor = openSync(`${path}.part`, "w");
-  const lines = form === "csv" ? ["ts,device,region,visitor,reading,status,path"] : [];
-  for (let i = 0; i < count; i++) {
-    lines.push(LINES[form](next(), styleRandom));
-    if (lines.length >= 20_000 || i === count - 1) writeSync(descriptor, `${lines.splice(0).join("\n")}\n`);
-  }
-  closeSync(descriptor);
-  renameSync(`${path}.part`, path);
-  return path;
+  const path = join(data, `${form}-${count}.${form === "csv" ? "csv" : "ndjson"}`);
+  const header = form === "csv" ? Object.keys(COLUMNS).join(",") : undefined;
+  writeLines(path, count, () => LINES[form](next(), styleRandom), header);
+  return { r: { path, columns: COLUMNS, time: "ts", delaySeconds: 2 } };
 }

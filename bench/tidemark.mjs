@@ -1,4 +1,5 @@
 import { spawnSync } from "node:child_process";
+import { rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
 export const CLI = fileURLToPath(new URL("../dist/cli/main.cjs", import.meta.url));
@@ -13,4 +14,11 @@ export function timeNode(args) {
   return { seconds, megabytes: Number(/peak (\d+)/.exec(stderr)[1]) / 1024 };
 }
 
-export const timeTidemark = (args) => timeNode([CLI, "run", ...args]);
+export function timeTidemark(sql, inputs, output, threads = 2) {
+  rmSync(output, { force: true });
+  const sources = Object.entries(inputs).flatMap(([name, { path, time }]) =>
+    time ? ["-i", `${name}=${path}`, "--event-time", `${name}=${time}`] : ["--reference", `${name}=${path}`],
+  );
+  const delay = `delay=${Math.max(...Object.values(inputs).map(({ delaySeconds = 0 }) => delaySeconds))}s`;
+  return timeNode([CLI, "run", "-e", sql, ...sources, "--set", delay, "-o", output, "--threads", String(threads)]);
+}
