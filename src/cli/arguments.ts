@@ -93,7 +93,13 @@ export async function requestOf(sql: string, flags: Flags): Promise<FileRequest>
   const inputs: InputRequest[] = [];
   for (const [name, path] of paths) {
     const origins = await originsOf(path, isLive && !references.has(name));
-    inputs.push({ name, origins, eventTime: eventTimes.get(name) ?? eventTimes.get(""), settings: settings.get(name) });
+    inputs.push({
+      name,
+      origins,
+      isReference: references.has(name),
+      eventTime: eventTimes.get(name) ?? eventTimes.get(""),
+      settings: settings.get(name),
+    });
   }
   const format = flags.format === undefined || flags.format === "table" ? "ndjson" : flags.format;
   return {

@@ -36,6 +36,7 @@ export interface ServeFlags {
   readonly port: string;
   readonly threads?: string;
   readonly logLevel: string;
+  readonly allowJavascript?: boolean;
 }
 
 export interface ShellFlags {

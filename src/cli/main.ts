@@ -76,6 +76,7 @@ program
   .option("--host <address>", "to listen on", "127.0.0.1")
   .option("--port <n>", "to listen on; 0 picks a free one", "7878")
   .option("--threads <n>", "the most that one query uses (default: one per core)")
+  .option("--allow-javascript", "let SQL define functions in JavaScript, which run with the server's rights")
   .addOption(new Option("--log-level <level>").choices(["debug", "info", "warn", "error", "silent"]).default("info"))
   .action(async (flags) => {
     process.exitCode = await (bundled("serve") as typeof import("./serve.ts")).serve(flags, version);

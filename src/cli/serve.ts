@@ -18,12 +18,16 @@ function ownerToken(folder: string): string {
 }
 
 /** Serves until a signal comes, and returns the exit status. */
-export async function serve({ data, host, port, threads, logLevel }: ServeFlags, version: string): Promise<number> {
+export async function serve(
+  { data, host, port, threads, logLevel, allowJavascript }: ServeFlags,
+  version: string,
+): Promise<number> {
   const stopping = Promise.race(["SIGINT", "SIGTERM"].map((signal) => once(process, signal)));
   try {
     if (!/^\d+$/.test(port) || Number(port) > 65_535) fail("usage", "--port is a number from 0 to 65535");
     const { engine, close } = await openEngine({
       dir: data,
+      allowJavaScript: allowJavascript === true,
       threads: threads === undefined ? threads : Number(threads),
     });
     try {

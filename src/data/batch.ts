@@ -8,8 +8,8 @@ export interface Batch {
   readonly piece: number;
   /** Each row's index in that piece, so that a fault can name its line. It does not cross an exchange. */
   readonly origins?: Int32Array | undefined;
-  /** +1 adds a row and -1 retracts it. Without this column, every row is added. */
-  readonly deltas?: Column | undefined;
+  /** Set on all but the last of the batches that one piece has become. */
+  readonly hasMore?: boolean | undefined;
 }
 
 const MOST_ROWS = 4096;

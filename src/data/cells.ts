@@ -143,3 +143,6 @@ function mayDifferInCase(bytes: Uint8Array, start: number, name: Heap): boolean 
   }
   return true;
 }
+
+/** For a cell of a condition. */
+export const isTrue = ({ tags, numbers }: Column, row: number): boolean => tags[row] !== NULL_TAG && numbers[row] !== 0;

@@ -9,7 +9,9 @@ import { floatText, parseNumber } from "./number-text.ts";
 import { readNumericTime } from "./numeric-time.ts";
 import { INT_TAG, TEXT_TAG } from "./tags.ts";
 import { isAmbiguous, readSpelling, type TimeStyle, timeOfNumber, timeOfText } from "./time-spelling.ts";
-import { isInstant, isNested, isNumber, type Numeric, type Value } from "./value.ts";
+import type { DataType } from "./types.ts";
+import type { RecordValue } from "./value.ts";
+import { fieldOf, isInstant, isNested, isNumber, type Numeric, type Value } from "./value.ts";
 import { type Zone, zoneNamed } from "./zone.ts";
 
 export function jsonText(value: Value): string {
@@ -68,6 +70,34 @@ export function toNested(value: Value, shape: "record" | "array" | undefined, su
     value,
     subject,
   );
+}
+
+/** An array, a map or a tuple, whose parts go through `converters`: one for all, or one for each member. */
+export function toTypedNested(
+  value: Value,
+  { shape, members }: DataType,
+  converters: readonly ((part: Value) => Value)[],
+  subject: string,
+): Value {
+  const nested = toNested(value, members ? undefined : shape, subject) as Value[] | RecordValue;
+  const [convert] = converters;
+  if (members === undefined)
+    return Array.isArray(nested)
+      ? nested.map((part) => convert(part))
+      : new Map([...nested].map(([key, part]) => [key, convert(part)]));
+  const isByName = shape === "record" && !Array.isArray(nested);
+  const parts = isByName ? members.map(({ name }) => fieldOf(nested, name)) : [...nested.values()];
+  const hasOthers =
+    isByName && [...nested.keys()].some((key) => !members.some(({ name }) => name.toLowerCase() === key.toLowerCase()));
+  if (parts.length !== members.length || hasOthers)
+    rejectAs(`a tuple with just these ${members.length} members`, value, subject);
+  const converted = parts.map((part, i) => converters[i](part));
+  return shape === "array" ? converted : new Map(members.map(({ name }, i) => [name, converted[i]]));
+}
+
+export function toLabel(value: Value, labels: NonNullable<DataType["labels"]>, subject: string): string {
+  const [label] = labels.find(([text, number]) => value === text || value === number) ?? [];
+  return label ?? rejectAs(`one of ${labels.map(([text]) => text).join(", ")}`, value, subject);
 }
 
 export function checkedTime(ms: number): number {

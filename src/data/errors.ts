@@ -43,6 +43,12 @@ export function rejectRow(reason: string): never {
   throw new RowFault(reason);
 }
 
+/** Throws what is not a row's fault. */
+export function reasonOf(error: unknown): string {
+  if (error instanceof RowFault) return error.reason;
+  throw error;
+}
+
 /** Runs row-level code for a constant, where a fault is the query's and not a row's. */
 export function failOnFault<T>(span: Span | undefined, compute: () => T): T {
   try {

@@ -1,5 +1,6 @@
 /** Between the values of a JavaScript program and ours. */
 
+import { types } from "node:util";
 import { checkedTime } from "./convert.ts";
 import { rejectRow } from "./errors.ts";
 import { fromBigInt } from "./integers.ts";
@@ -12,12 +13,12 @@ export function fromHost(value: unknown, depth = 1): Value {
   if (typeof value === "string" || typeof value === "number" || typeof value === "boolean") return value;
   if (value === null || value === undefined) return null;
   if (typeof value === "bigint") return fromBigInt(value);
-  if (value instanceof Date) return instant(checkedTime(value.getTime()));
+  if (types.isDate(value)) return instant(checkedTime(value.getTime()));
   if (depth > LIMITS.jsonDepth) rejectRow(`it is nested more than ${LIMITS.jsonDepth} levels deep, or holds itself`);
   if (Array.isArray(value)) return Array.from(value, (element) => fromHost(element, depth + 1));
-  const isRecord = value instanceof Map || Object.prototype.toString.call(value) === "[object Object]";
+  const isRecord = types.isMap(value) || Object.prototype.toString.call(value) === "[object Object]";
   if (!isRecord) rejectRow(`a value of type ${Object.prototype.toString.call(value).slice(8, -1)} has no form in SQL`);
-  const fields = value instanceof Map ? [...value] : Object.entries(value as object);
+  const fields = types.isMap(value) ? [...value] : Object.entries(value as object);
   return new Map(fields.map(([name, field]) => [String(name), fromHost(field, depth + 1)]));
 }
 

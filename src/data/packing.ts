@@ -9,8 +9,6 @@ export interface PackedBatch {
   readonly piece: number;
   readonly buffer: ArrayBuffer;
   readonly layouts: readonly ColumnLayout[];
-  /** If so, the last column is the batch's deltas. */
-  readonly hasDeltas: boolean;
 }
 
 /** From `offset` lie the numbers, the spans, the tags and the text. A part that no cell uses is left out. */
@@ -23,7 +21,7 @@ interface ColumnLayout {
 }
 
 export function pack(batch: Batch, rows: Int32Array, length: number): PackedBatch {
-  const sources = batch.deltas ? [...batch.columns, batch.deltas] : batch.columns;
+  const sources = batch.columns;
   let size = 0;
   const layouts = sources.map((source) => {
     const layout = measure(source, rows, length, size);
@@ -37,13 +35,12 @@ export function pack(batch: Batch, rows: Int32Array, length: number): PackedBatc
     target.heap.used = 0;
     for (let i = 0; i < length; i++) target.copyCell(i, source, rows[i]);
   });
-  return { length, piece: batch.piece, buffer, layouts, hasDeltas: batch.deltas !== undefined };
+  return { length, piece: batch.piece, buffer, layouts };
 }
 
-export function unpack({ length, piece, buffer, layouts, hasDeltas }: PackedBatch): Batch {
+export function unpack({ length, piece, buffer, layouts }: PackedBatch): Batch {
   const columns = layouts.map((layout) => columnAt(buffer, layout, length));
-  const deltas = hasDeltas ? columns.pop() : undefined;
-  return { length, columns, piece, origins: undefined, deltas };
+  return { length, columns, piece };
 }
 
 function measure({ tags, spans }: Column, rows: Int32Array, length: number, offset: number): ColumnLayout {

@@ -45,7 +45,7 @@ export class Engine {
   /** A stream to put rows into, if the disk is keeping up. */
   writable(name: Parameters<Schema["plainStream"]>[0]): Stream {
     this.checkOpen();
-    const stream = this.schema.plainStream(name);
+    const stream = this.schema.writableStream(name);
     if (stream.log.pendingBytes > LIMITS.pendingBytes)
       fail(
         "overloaded",

@@ -103,6 +103,6 @@ export class IncomingRows {
   }
 
   batch(): Batch {
-    return { length: this.length, columns: this.columns, piece: 0, origins: undefined, deltas: undefined };
+    return { length: this.length, columns: this.columns, piece: 0 };
   }
 }

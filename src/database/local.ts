@@ -23,12 +23,15 @@ export interface OpenOptions {
   readonly threads?: number | undefined;
   /** A manual clock starts at the real time, and moves only by `advance`. */
   readonly clock?: "system" | "manual" | undefined;
+  /** Whether SQL may define functions in JavaScript, which run with the rights of this process. It may unless this is false. */
+  readonly allowJavaScript?: boolean | undefined;
 }
 
 export async function openEngine({
   dir,
   threads = Math.min(16, availableParallelism()),
   clock,
+  allowJavaScript = true,
 }: OpenOptions): Promise<{ engine: Engine; close(): Promise<void> }> {
   if (!(Number.isInteger(threads) && threads >= 1 && threads <= LIMITS.threads))
     fail("usage", `threads is a number from 1 to ${LIMITS.threads}`);
@@ -40,6 +43,7 @@ export async function openEngine({
       disk: folder ? folderDisk(folder) : memoryDisk(),
       clock: clock === "manual" ? new ManualClock() : systemClock(),
       threads,
+      allowsJavaScript: allowJavaScript,
     });
     let closing: Promise<void> | undefined;
     return { engine, close: () => (closing ??= engine.close().finally(unlock)) };

@@ -176,7 +176,7 @@ export class Materializer extends Task {
     try {
       const job = this.job ?? (await this.restore());
       await this.advance(job, false);
-      if (job.hasTimedOut || job.isComplete || this.checkpointAt <= this.clock.now()) await this.checkpoint(job);
+      if (job.needsCheckpoint || job.isComplete || this.checkpointAt <= this.clock.now()) await this.checkpoint(job);
       this.failure = undefined;
     } catch (error) {
       this.dropJob();

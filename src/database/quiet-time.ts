@@ -4,8 +4,20 @@ import type { StreamSource } from "../connectors/streams/stream-source.ts";
 import { toPrecision } from "../data/calendar.ts";
 import { type WindowGrid, windowGrid } from "../data/windows.ts";
 import { FURTHEST_AHEAD_MS } from "../operators/clock.ts";
-import { type Clock, nodesOf, nodesUnder, type Plan } from "../plan/nodes.ts";
+import type { Node } from "../plan/nodes.ts";
+import { aggregationOf, type Clock, nodesOf, nodesUnder, type Plan } from "../plan/nodes.ts";
 import type { Stream } from "./stream.ts";
+
+/** The watermark at which every window that a row of this time is in has closed. */
+function closingOf(node: Node): ((time: number) => number) | undefined {
+  const shape = node.kind === "stateful" && node.spec.kind === "windows" ? node.spec.shape : undefined;
+  if (shape?.kind === "sliding") return (time) => time + shape.sizeMs + 1;
+  if (shape?.kind === "session")
+    return (time) => time + Math.min(shape.gapMs, shape.maxMs) + Number(shape.closed === "end");
+  const spec = node.kind === "finalAggregate" ? node.window?.spec : shape?.spec;
+  const grid = spec && windowGrid(spec);
+  return grid && ((time) => grid.closesAt(grid.last(time)));
+}
 
 export class QuietTime {
   readonly stream: Stream;
@@ -16,8 +28,14 @@ export class QuietTime {
   private readonly delayMs: number;
   private readonly timeoutMs: number;
   private readonly isStreamTime: boolean;
+  private readonly isProcessingTime: boolean;
+  private readonly precision: number;
   /** Of the windows that the clock closes, innermost first. */
+  private readonly closings: readonly ((time: number) => number)[];
   private readonly grids: readonly WindowGrid[];
+  /** Whether operators that say for themselves what they wait for go by this clock, and whether rows have come to them. */
+  private readonly hasWaiters: boolean;
+  private isAwake = false;
   /** The watermarks at which the innermost windows that have rows, and all such windows, are closed. */
   private innerUntil = -Infinity;
   private allUntil = -Infinity;
@@ -26,9 +44,8 @@ export class QuietTime {
   private lastRowAt = Infinity;
 
   constructor(plan: Plan, clock: Clock, source: StreamSource, stream: Stream) {
-    const aggregates = nodesOf(plan)
-      .filter((node) => node.kind === "finalAggregate")
-      .filter((node) => nodesUnder(node).includes(clock));
+    const above = nodesOf(plan).filter((node) => nodesUnder(node).includes(clock));
+    const aggregates = above.flatMap((node) => aggregationOf(node) ?? []);
     this.source = source;
     this.stream = stream;
     this.delayMs = clock.policy.kind === "delay" ? clock.policy.delayMs : clock.policy.disorderMs;
@@ -36,26 +53,39 @@ export class QuietTime {
     this.isStreamTime = plan.inputs[source.input].read?.holders.get(clock.time.id) === "time";
     this.timeLabel = clock.time.label;
     this.aggregate = aggregates[0];
-    this.grids = aggregates.flatMap(({ window }) => (window ? windowGrid(window.spec) : []));
+    this.isProcessingTime = clock.isProcessingTime === true;
+    this.precision = Math.min(3, clock.time.type.precision ?? 3);
+    this.closings = above.flatMap((node) => closingOf(node) ?? []);
+    this.grids = above.flatMap((node) =>
+      node.kind === "finalAggregate" && node.window ? windowGrid(node.window.spec) : [],
+    );
+    this.hasWaiters = above.some(({ kind }) => kind === "stateful");
   }
 
   /** Arrival-timed rows come in order, so time can follow the clock until a row brings a time of its own. */
   private get followsClock(): boolean {
-    return this.isStreamTime && this.stream.definition.isArrivalTimed && !this.stream.log.hasOwnTimes;
+    const { definition, log } = this.stream;
+    return this.isProcessingTime || (this.isStreamTime && definition.profile.isArrivalTimed && !log.hasOwnTimes);
   }
 
   /** Rows have come to `other`. The windows of a UNION wait for all of its timelines, so quiet ones must move too. */
   noteRows(other: QuietTime, watermark: number, now: number): void {
     const isShared = other.aggregate === this.aggregate && (other.followsClock || this.timeoutMs < Infinity);
+    this.isAwake ||= this.hasWaiters && other.followsClock;
     if (other !== this && !isShared) return;
     this.lastRowAt = now;
     let time = watermark + other.delayMs;
     const { greatestTime } = other.source;
-    if (other.isStreamTime && this.grids.length > 0 && greatestTime > time && greatestTime <= now + FURTHEST_AHEAD_MS)
-      this.aheadUntil = Math.max(this.aheadUntil, this.grids[0].closesAt(this.grids[0].last(greatestTime)));
+    if (
+      other.isStreamTime &&
+      this.closings.length > 0 &&
+      greatestTime > time &&
+      greatestTime <= now + FURTHEST_AHEAD_MS
+    )
+      this.aheadUntil = Math.max(this.aheadUntil, this.closings[0](greatestTime));
     if (!Number.isFinite(time)) return;
-    for (const [i, grid] of this.grids.entries()) {
-      time = grid.closesAt(grid.last(time));
+    for (const [i, closing] of this.closings.entries()) {
+      time = closing(time);
       if (i === 0) this.innerUntil = Math.max(this.innerUntil, time);
       this.allUntil = Math.max(this.allUntil, time);
     }
@@ -68,14 +98,15 @@ export class QuietTime {
   }
 
   /** When the watermark can next be raised to some effect. Rows that are on their way wake the job by themselves. */
-  dueAt(watermark: number): number {
+  dueAt(watermark: number, awaitedMs: number): number {
     const { log } = this.stream;
     if (this.source.backlog > 0) return Infinity;
-    if (watermark >= this.allUntil) return this.timeoutAt(watermark);
     const closeAfter = (grid: WindowGrid) =>
       watermark === -Infinity ? watermark : grid.closesAt(grid.first(watermark));
-    const nextClose = Math.min(...this.grids.map(closeAfter)) + this.delayMs;
-    const tick = 10 ** (3 - (this.stream.definition.profile.timeType.precision ?? 3));
+    const awaited = !this.isAwake ? Infinity : watermark === -Infinity ? watermark : watermark + Math.max(1, awaitedMs);
+    const nextClose =
+      Math.min(awaited, ...(watermark < this.allUntil ? this.grids.map(closeAfter) : [])) + this.delayMs;
+    const tick = 10 ** (3 - this.precision);
     const byClock = Math.ceil(nextClose / tick) * tick;
     return Math.min(
       this.timeoutAt(watermark),
@@ -84,14 +115,13 @@ export class QuietTime {
   }
 
   /** The watermark that the timeline may have by now. `isTimeout` says that later rows can be late for it. */
-  raised(watermark: number, now: number): { watermark: number; isTimeout: boolean } {
-    if (this.dueAt(watermark) > now) return { watermark, isTimeout: false };
+  raised(watermark: number, awaitedMs: number, now: number): { watermark: number; isTimeout: boolean } {
+    // A join frees its state only as the quieter side's time moves, so that moves with every step.
+    const keepsUp = this.isAwake && this.followsClock && this.source.backlog === 0;
+    if (!keepsUp && this.dueAt(watermark, awaitedMs) > now) return { watermark, isTimeout: false };
     if (this.timeoutAt(watermark) <= now)
       return { watermark: watermark < this.innerUntil ? this.innerUntil : this.aheadUntil, isTimeout: true };
-    const safe = toPrecision(
-      Math.min(now, this.stream.log.earliestPendingArrival),
-      this.stream.definition.profile.timeType.precision ?? 3,
-    );
+    const safe = toPrecision(Math.min(now, this.stream.log.earliestPendingArrival), this.precision);
     return { watermark: safe - this.delayMs, isTimeout: false };
   }
 }

@@ -48,12 +48,19 @@ function rangesOf(bounds: readonly Bound[], now: number, isTable: boolean): Rang
   return bounds.map(rangesOfOne).reduce(joinedBy(overlap), EVERYTHING);
 }
 
+const RANDOM_TABLE_ROWS = 65_409;
+
 /** What a read that starts now covers. With `replays`, a read that would start at the latest row starts at the first. */
 export function readRangeOf(read: StreamRead, stream: Stream, now: number, zone: string, replays: boolean): ReadRange {
-  const { end } = stream.log;
+  const end = stream.record.isRandom && read.isTable ? RANDOM_TABLE_ROWS : stream.log.end;
   const sought = read.isTable
     ? { position: 0, time: -Infinity }
-    : seek(read.seekTo ?? (replays || read.bounds.length > 0 ? "earliest" : "latest"), end, now, zone);
+    : seek(
+        read.seekTo ?? (replays || read.hasSnapshot || read.bounds.length > 0 ? "earliest" : "latest"),
+        end,
+        now,
+        zone,
+      );
   const bounded = rangesOf(read.bounds, now, read.isTable);
   const ranges = {
     time: overlap(bounded.time, { min: sought.time, max: Infinity }),

@@ -9,10 +9,10 @@ import { randomInt } from "node:crypto";
 import { fail } from "../data/errors.ts";
 import { byName } from "../data/names.ts";
 import { closest } from "../data/suggest.ts";
-import type { StreamProfile, ViewProfile } from "../plan/catalog.ts";
+import type { Catalog, StreamProfile, ViewProfile } from "../plan/catalog.ts";
 import { planScript } from "../plan/planner.ts";
 import { scriptSettings } from "../plan/settings.ts";
-import type { Name, Script } from "../sql/ast.ts";
+import type { CreateFunction, Name, Script } from "../sql/ast.ts";
 import { parseScript } from "../sql/script-parser.ts";
 import {
   type CatalogRecord,
@@ -30,12 +30,26 @@ import type { PlannedQuery, Surroundings } from "./stream-job.ts";
 
 const QUERY_MEMORY_LIMIT = 2 ** 30;
 
+export function allowed(statement: CreateFunction, { allowsJavaScript }: Surroundings): CreateFunction {
+  if (statement.body.kind === "javascript" && !allowsJavaScript)
+    fail(
+      "forbidden",
+      `${statement.name.text} is JavaScript, which could do anything that the server can`,
+      undefined,
+      "start the server with --allow-javascript",
+    );
+  return statement;
+}
+
 export class Schema {
   record: CatalogRecord;
   /** By id. A view that is being rebuilt has one here before the catalog names it. */
   readonly streams = new Map<number, Stream>();
   private readonly surroundings: Surroundings;
   private nextId: number;
+  private lastStamp = 0;
+  private readonly nextStamp = (arrival: number): number =>
+    (this.lastStamp = Math.max(this.lastStamp + 1, 1000 * arrival));
 
   private constructor(surroundings: Surroundings, record: CatalogRecord) {
     this.surroundings = surroundings;
@@ -64,7 +78,8 @@ export class Schema {
 
   async openStream(record: StreamRecord, names: readonly string[] = []): Promise<Stream> {
     const { disk, clock } = this.surroundings;
-    const stream = new Stream(record, await Log.open(disk, record, names), clock);
+    const stream = new Stream(record, await Log.open(disk, record, names), clock, this.nextStamp);
+    this.lastStamp = Math.max(this.lastStamp, stream.log.lastStamp);
     this.streams.set(record.id, stream);
     return stream;
   }
@@ -126,16 +141,33 @@ export class Schema {
     return stream ?? this.unknown("stream", name);
   }
 
+  writableStream(name: { text: string; span?: Name["span"] }): Stream {
+    const stream = this.plainStream(name);
+    return stream.record.isRandom ? fail("not_a_stream", `${stream.name} makes up its own rows`, name.span) : stream;
+  }
+
   /** A plain stream, or the one in which a view keeps its own results. Either can have a retention, and lose rows. */
   keptStream(name: Name): Stream {
     const { view, stream } = this.find(name.text);
     return view?.materialized?.ownsTarget ? (stream as Stream) : this.plainStream(name);
   }
 
+  /** For a script that reads no stream. The functions that it calls are added to `calls`. */
+  catalog(calls = new Set<string>()): Catalog {
+    const { functions = [] } = this.record;
+    const storedFunction = (name: string): CreateFunction | undefined => {
+      const record = byName(functions).find(name);
+      if (record === undefined) return undefined;
+      calls.add(record.name);
+      return allowed(parseScript(record.sql, record.dialect).statements[0] as CreateFunction, this.surroundings);
+    };
+    return functions.length === 0 ? EMPTY_CATALOG : { ...EMPTY_CATALOG, storedFunction };
+  }
+
   /** A materialized view sees only the columns that are older than its own id, so that its plan never changes.
    * `extra` is a stream that the catalog does not name yet. */
-  plan(script: Script, asOf = Infinity, extra?: Stream): PlannedQuery & { reads: string[] } {
-    const reads = new Set<string>();
+  plan(script: Script, asOf = Infinity, extra?: Stream): PlannedQuery & { reads: string[]; calls: string[] } {
+    const [reads, calls] = [new Set<string>(), new Set<string>()];
     const stored = (name: string): StreamProfile | ViewProfile | undefined => {
       const { view, stream = extra } = this.find(name);
       const found = view ?? stream;
@@ -145,7 +177,7 @@ export class Schema {
       return { ...profile, columns: profile.columns.filter(({ id }) => id < asOf) };
     };
     const settings = scriptSettings(script);
-    const { plan } = planScript(script, { ...EMPTY_CATALOG, settings, inputNames: this.names, stored });
+    const { plan } = planScript(script, { ...this.catalog(calls), settings, inputNames: this.names, stored });
     const streams = plan.inputs.map(({ read }) => this.streams.get(read?.stream as number) as Stream);
     return {
       plan,
@@ -153,6 +185,7 @@ export class Schema {
       zone: settings.timezone ?? "UTC",
       memoryLimit: settings.memory_limit ?? QUERY_MEMORY_LIMIT,
       reads: [...reads],
+      calls: [...calls],
     };
   }
 }

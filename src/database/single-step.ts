@@ -9,6 +9,7 @@ import type { Host } from "../operators/operator.ts";
 import type { Catalog } from "../plan/catalog.ts";
 import type { Expr } from "../plan/expr.ts";
 import type { Compute } from "../plan/nodes.ts";
+import { mayRepeat } from "../plan/nodes.ts";
 import { planScript } from "../plan/planner.ts";
 import type * as ast from "../sql/ast.ts";
 import { queryOf } from "../sql/ast.ts";
@@ -36,7 +37,10 @@ export function singleStep(node: Compute): (batch: Batch, now: number) => { batc
     future: ignore,
     needRound: ignore,
     satisfiedAt: ignore,
+    awaits: ignore,
     now: () => current.now,
+    lookups: [],
+    keyTimes: [],
   };
   const operator = new ComputeOperator(node, { push: (batch) => (current.batch = batch), advance: ignore }, host);
   return (batch, now) => {
@@ -69,16 +73,16 @@ export function constantOf(expr: Expr, now: number): Value {
 
 const MOST_AT_ONCE = 500;
 
-export function evaluate(script: ast.Script, exprs: readonly ast.Expr[], now: number): Value[] {
+export function evaluate(script: ast.Script, catalog: Catalog, exprs: readonly ast.Expr[], now: number): Value[] {
   const values: Value[] = [];
   for (let from = 0; from < exprs.length; from += MOST_AT_ONCE) {
     const items = exprs
       .slice(from, from + MOST_AT_ONCE)
       .map((expr, i) => ({ expr, alias: { text: `#${i}`, span: expr.span } }));
     const select = queryOf({ kind: "select", distinct: false, items, span: items[0].expr.span });
-    const [{ input, columns }] = planScript({ ...script, statements: [select] }, EMPTY_CATALOG).plan.outputs;
-    if (input.kind !== "compute" || input.input.kind !== "scan")
-      fail("misplaced_aggregate", "a value cannot be an aggregate", select.span);
+    const [{ input, columns }] = planScript({ ...script, statements: [select] }, catalog).plan.outputs;
+    if (input.kind !== "compute" || input.input.kind !== "scan" || input.steps.some(mayRepeat))
+      fail("misplaced_aggregate", "a value cannot be an aggregate, or come from other rows", select.span);
     const computed = valuesOf(input, now);
     values.push(...columns.map(({ index }) => computed[index]));
   }

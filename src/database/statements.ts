@@ -8,6 +8,7 @@ import { quotedName, typeSql } from "../sql/sql-text.ts";
 import { intervalText } from "../sql/units.ts";
 import type { ViewRecord } from "../storage/catalog-store.ts";
 import type { Engine } from "./engine.ts";
+import { changeFunction } from "./function-statements.ts";
 import { Results } from "./results.ts";
 import { createStreamSql } from "./stream-definition.ts";
 import { alterStream, createStream, deleteRows, dropStream, insert } from "./stream-statements.ts";
@@ -84,10 +85,11 @@ type Change = Exclude<Statement, { kind: "query" | "explain" | "show" | "describ
 
 async function change(engine: Engine, script: Script, statement: Change): Promise<Results | undefined> {
   const { schema, views } = engine;
-  if (statement.kind === "createFunction" || statement.kind === "dropFunction") return undefined;
   if (statement.kind === "token") return changeToken(schema, statement);
   if (statement.kind === "delete") return Results.of(["deleted"], [[await deleteRows(engine, script, statement)]]);
   if (statement.kind === "createStream") await createStream(engine, script, statement);
+  else if (statement.kind === "createFunction" || statement.kind === "dropFunction")
+    await changeFunction(engine, script, statement);
   else if (statement.kind === "createView") await views.create(script, statement);
   else if (statement.kind === "pause") await views.setPaused(statement.name, statement.isPaused);
   else if (statement.kind !== "drop") await alterStream(engine, script, statement);
@@ -113,6 +115,11 @@ function show({ schema, views }: Engine, what: (Statement & { kind: "show" })["w
     return Results.of(
       ["name", "access"],
       schema.record.tokens.map(({ name, access }) => [name, access]),
+    );
+  if (what === "functions")
+    return Results.of(
+      ["name", "statement"],
+      (schema.record.functions ?? []).map(({ name, sql }) => [name, sql]),
     );
   if (what === "streams") {
     const streams = schema.record.streams

@@ -2,12 +2,13 @@
 
 import { fail } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
+import { hasName } from "../data/names.ts";
 import { suggestion } from "../data/suggest.ts";
 import { EVENT_TIME } from "../data/types.ts";
-import { EVENT_TIME_FIELD, type InputProfile, type StreamProfile } from "../plan/catalog.ts";
+import { DELTA_FIELD, EVENT_TIME_FIELD, type InputProfile, STREAM_MODES, type StreamProfile } from "../plan/catalog.ts";
 import type { Compute, InputColumn, OutputColumn } from "../plan/nodes.ts";
 import { planScript } from "../plan/planner.ts";
-import { FLAG, parseSetting, type Settings, size } from "../plan/settings.ts";
+import { FLAG, oneOf, parseSetting, type Settings, size } from "../plan/settings.ts";
 import { type ColumnDefinition, type CreateStream, type Expr, queryOf, type Script, type Setting } from "../sql/ast.ts";
 import { parseScript } from "../sql/script-parser.ts";
 import { quotedName } from "../sql/sql-text.ts";
@@ -19,6 +20,10 @@ export interface StreamOptions {
   shards: number;
   retentionBytes: number;
   ignoresUnknownFields: boolean;
+  mode: StreamProfile["mode"] | undefined;
+  versionColumn: string;
+  /** Of a random stream. */
+  rowsPerSecond: number;
   /** How times and numbers are read. */
   settings: Settings;
 }
@@ -26,7 +31,6 @@ export interface StreamOptions {
 export interface StreamDefinition {
   readonly profile: StreamProfile;
   readonly options: StreamOptions;
-  readonly isArrivalTimed: boolean;
   /** The name of the column that gives the event time, if just a column does. */
   readonly timeColumn: string | undefined;
   /** From fields of any type to the columns, in order, and then the event time. */
@@ -37,13 +41,14 @@ export interface StreamDefinition {
   };
 }
 
-export function createStreamSql({ name, columns, ttl, settings }: StreamRecord): string {
+export function createStreamSql({ name, columns, ttl, settings, primaryKey, isRandom }: StreamRecord): string {
   const clauses = [
+    primaryKey && `primary key (${primaryKey.map(quotedName).join(", ")})`,
     ttl && `ttl ${EVENT_TIME_FIELD} + ${intervalText(ttl)}`,
     settings.length > 0 && `settings ${settings.join(", ")}`,
   ];
   return [
-    `create stream ${quotedName(name)} (${columns.map(({ sql }) => sql).join(", ")})`,
+    `create ${isRandom ? "random " : ""}stream ${quotedName(name)} (${columns.map(({ sql }) => sql).join(", ")})`,
     ...clauses.filter(Boolean),
   ].join(" ");
 }
@@ -51,8 +56,16 @@ export function createStreamSql({ name, columns, ttl, settings }: StreamRecord):
 const READING_SETTINGS = ["timezone", "date_order", "epoch_unit", "decimal"];
 const RETENTION_BYTES = size(2 ** 16, Infinity, "10GB, and at least 64KB");
 
-function optionsOf(written: readonly Setting[]): StreamOptions {
-  const options: StreamOptions = { shards: 1, retentionBytes: Infinity, ignoresUnknownFields: false, settings: {} };
+export function optionsOf(written: readonly Setting[]): StreamOptions {
+  const options: StreamOptions = {
+    shards: 1,
+    retentionBytes: Infinity,
+    ignoresUnknownFields: false,
+    mode: undefined,
+    versionColumn: EVENT_TIME_FIELD,
+    rowsPerSecond: 1000,
+    settings: {},
+  };
   for (const { name, value, valueSpan } of written) {
     const key = name.text.toLowerCase();
     const parsed = <T>({ parse, expects }: { parse(text: string): T | undefined; expects: string }): T =>
@@ -63,11 +76,19 @@ function optionsOf(written: readonly Setting[]): StreamOptions {
     else if (key === "retention_bytes" || key === "logstore_retention_bytes")
       options.retentionBytes = value === "0" ? Infinity : parsed(RETENTION_BYTES);
     else if (key === "ignore_unknown_fields") options.ignoresUnknownFields = parsed(FLAG);
-    else if (key === "mode" && value !== "append")
-      fail("unsupported", `the mode ${value} is not supported yet`, valueSpan);
-    else if (!["mode", "storage_type", "flush_threshold_count"].includes(key)) {
+    else if (key === "mode") options.mode = parsed(oneOf(...STREAM_MODES));
+    else if (key === "version_column") options.versionColumn = value;
+    else if (key === "eps")
+      options.rowsPerSecond = parsed({
+        expects: "a number of rows a second",
+        parse: (text) => (Number(text) >= 0 ? Number(text) : undefined),
+      });
+    else if (!["storage_type", "flush_threshold_count", "interval_time", "keep_versions"].includes(key)) {
       const known = [
         "event_time_column",
+        "mode",
+        "version_column",
+        "eps",
         "shards",
         "sharding_expr",
         "retention_bytes",
@@ -108,6 +129,8 @@ export function defineStream(record: StreamRecord, written?: Script): StreamDefi
     {
       ...declaration,
       columns,
+      isRandom: false,
+      primaryKey: [],
       eventTime: eventTime ?? { kind: "call", name: "now64", args: [], span },
     } satisfies CreateStream,
     select,
@@ -127,6 +150,8 @@ export function defineStream(record: StreamRecord, written?: Script): StreamDefi
     isOpen: true,
     seen: "all",
     partCount: 1,
+    byteSize: 0,
+    isReference: false,
     eventTime: undefined,
     settings: options.settings,
   };
@@ -146,22 +171,44 @@ export function defineStream(record: StreamRecord, written?: Script): StreamDefi
     })),
     shards: options.shards,
     sharding: declaration.sharding,
+    ...keyingOf(declaration, options),
+    isArrivalTimed: eventTime === undefined,
+    isRandom: declaration.isRandom,
   };
   const timeColumn = eventTime?.kind === "reference" ? eventTime.name : undefined;
   return {
     profile,
     options,
-    isArrivalTimed: eventTime === undefined,
     timeColumn,
     conversion: { fields: plan.inputs[0].columns, node: node as Compute, outputs },
   };
+}
+
+/** A primary key alone makes a stream keep each key's latest row. */
+function keyingOf(
+  { primaryKey, columns, name, settings }: CreateStream,
+  { mode: given, versionColumn }: StreamOptions,
+) {
+  const mode = given ?? (primaryKey.length > 0 ? "versioned_kv" : "append");
+  if (mode.endsWith("_kv") !== primaryKey.length > 0)
+    fail(
+      "bad_setting",
+      "a PRIMARY KEY goes with the modes versioned_kv and changelog_kv, and they need one",
+      primaryKey[0]?.span ?? name.span,
+    );
+  const names = [...columns.map((column) => column.name.text), EVENT_TIME_FIELD];
+  const versionSpan = settings.find((setting) => setting.value === versionColumn)?.valueSpan;
+  for (const { text, span } of [...primaryKey, { text: versionColumn, span: versionSpan }])
+    if (!hasName(names, text))
+      fail("unknown_column", `${name.text} has no column "${text}"`, span, suggestion(text, names, "columns"));
+  return { mode, primaryKey: primaryKey.map(({ text }) => text), versionColumn };
 }
 
 function checkColumns(columns: readonly ColumnDefinition[], time: ColumnDefinition | undefined): void {
   if (time?.type && time.type.kind !== "time")
     fail("type", `${EVENT_TIME_FIELD} is a datetime or a datetime64`, time.name.span);
   if (columns.length > LIMITS.columns) fail("too_many_columns", `a stream has at most ${LIMITS.columns} columns`);
-  const reserved = columns.find(({ name }) => /^_tp_/i.test(name.text));
+  const reserved = columns.find(({ name }) => /^_tp_/i.test(name.text) && name.text !== DELTA_FIELD);
   if (reserved)
     fail("reserved_name", "names that start with _tp_ are the system's", reserved.name.span, "choose another");
 }

@@ -6,19 +6,24 @@
  *    on the job's `Progress`, however the way there was cut into steps; timers aside.
  * 2. Nothing is emitted on a timer or for an append until the history has been read.
  * 3. It runs on this thread alone, except while it is far behind. It changes over through a checkpoint.
+ * 4. Tables and the snapshots of keyed streams are read before any other row. Where the order of rows from several
+ *    streams matters, a step reads them all up to one point of the commit order.
  */
 
+import { RandomSource } from "../connectors/streams/random-source.ts";
 import { type StreamConnectorSpec, streamConnectors } from "../connectors/streams/stream-reader.ts";
 import { type ReadRange, StreamSource } from "../connectors/streams/stream-source.ts";
 import type { Batch } from "../data/batch.ts";
 import { unpack } from "../data/packing.ts";
-import { nodesOf, type Plan } from "../plan/nodes.ts";
+import type { Pulse } from "../operators/operator.ts";
+import { aggregationOf, nodesOf, type Plan } from "../plan/nodes.ts";
 import type { Incident } from "../runtime/interfaces.ts";
 import { type Checkpoint, Job } from "../runtime/job.ts";
 import { clocksOf } from "../runtime/shared-state.ts";
 import { Threads } from "../runtime/threads.ts";
 import type { Disk } from "../storage/disk.ts";
 import type { Clock } from "./clock.ts";
+import { limitsInCommitOrder } from "./commit-order.ts";
 import { QuietTime } from "./quiet-time.ts";
 import type { Stream } from "./stream.ts";
 
@@ -26,6 +31,7 @@ export interface Surroundings {
   readonly disk: Disk;
   readonly clock: Clock;
   readonly threads: number;
+  readonly allowsJavaScript: boolean;
 }
 
 export interface PlannedQuery {
@@ -63,14 +69,22 @@ const ROWS_WORTH_THREADS = 2 ** 21;
 
 export class StreamJob {
   readonly sources: readonly StreamSource[];
-  /** Set by a step in which a timeout closed windows. */
-  hasTimedOut = false;
+  /** Set by a step that a replay could not do again: a timeout closed windows, or a tick fed a join. */
+  needsCheckpoint = false;
   private readonly planned: PlannedQuery;
   private readonly surroundings: Surroundings;
   private readonly consumer: Consumer;
   private readonly quiet: readonly QuietTime[];
   private readonly periodMs: number;
   private readonly pulsesAtAppends: boolean;
+  private readonly repeats: boolean;
+  private readonly needsCommitOrder: boolean;
+  private readonly hasKeyClocks: boolean;
+  /** What the operators have been told of the history's end. */
+  private readonly announced = new Set<Pulse>();
+  /** The rows that are there must wait for an earlier append to another stream. */
+  private isHeldUp = false;
+  private repeatAt: number;
   private job: Job;
   private threads: Threads;
   private isStarted = false;
@@ -86,11 +100,27 @@ export class StreamJob {
     const isSummary =
       ranges.every(({ end }) => end < Infinity) && nodesOf(plan).some(({ kind }) => kind === "finalAggregate");
     const pieceRows = isSummary ? SUMMARY_PIECE_ROWS : PIECE_ROWS;
-    this.sources = streams.map((stream, input) => new StreamSource(input, stream, ranges[input], pieceRows));
-    const emissions = nodesOf(plan).flatMap((node) => (node.kind === "finalAggregate" && node.emission) || []);
+    this.sources = streams.map((stream, input) =>
+      stream.record.isRandom
+        ? new RandomSource(
+            input,
+            stream,
+            ranges[input],
+            pieceRows,
+            stream.definition.options.rowsPerSecond,
+            surroundings.clock.now,
+          )
+        : new StreamSource(input, stream, ranges[input], pieceRows),
+    );
+    const specs = nodesOf(plan).flatMap((node) => (node.kind === "stateful" ? node.spec : []));
+    this.needsCommitOrder = specs.some((spec) => spec.kind === "order" && spec.release === "step");
+    this.hasKeyClocks = specs.some((spec) => spec.kind === "clock");
+    const emissions = nodesOf(plan).flatMap((node) => aggregationOf(node)?.emission ?? []);
+    this.repeats = emissions.some(({ repeats }) => repeats);
     this.periodMs = Math.min(...emissions.map(({ periodMs }) => periodMs ?? Infinity));
     this.pulsesAtAppends = emissions.some(({ periodMs }) => periodMs === undefined);
     this.startedAt = surroundings.clock.now();
+    this.repeatAt = this.nextTick(this.repeats);
     this.threads = new Threads(this.wantedLanes());
     this.job = this.createJob(checkpoint);
     this.quiet = this.job.slots.map(
@@ -166,8 +196,10 @@ export class StreamJob {
   /** When the next step has something to do; Infinity if that waits for rows. */
   get dueAt(): number {
     if (this.isComplete) return Infinity;
-    if (!this.isStarted || this.backlog > 0) return -Infinity;
-    return Math.min(this.tickAt, ...this.quiet.map((quiet, slot) => quiet.dueAt(this.job.watermarkOf(slot))));
+    const waits = this.isHeldUp && this.planned.streams.some(({ log }) => log.earliestPendingStamp < Infinity);
+    if (!this.isStarted || (this.backlog > 0 && !waits)) return -Infinity;
+    const quietAt = this.quiet.map((quiet, slot) => quiet.dueAt(this.job.watermarkOf(slot), this.job.awaitedMs));
+    return Math.min(this.tickAt, this.repeatAt, ...quietAt, ...this.sources.map(({ dueAt }) => dueAt));
   }
 
   /** Whether a running aggregate has changes that wait for its next tick. */
@@ -178,15 +210,17 @@ export class StreamJob {
   async step({ forcesTick = false } = {}): Promise<void> {
     const { clock } = this.surroundings;
     await this.read([], this.pulsesAtAppends);
-    this.hasTimedOut = this.hasTicked = false;
+    this.needsCheckpoint = this.hasTicked = false;
     if (this.sources.some(({ holdsTime }) => holdsTime)) return;
     for (const [slot, quiet] of this.quiet.entries()) {
-      const { watermark, isTimeout } = quiet.raised(this.job.watermarkOf(slot), clock.now());
+      const { watermark, isTimeout } = quiet.raised(this.job.watermarkOf(slot), this.job.awaitedMs, clock.now());
       this.job.raise(slot, watermark);
-      this.hasTimedOut ||= isTimeout;
+      this.needsCheckpoint ||= isTimeout;
     }
-    await this.job.settle(this.pulsesAtAppends ? "append" : "none");
-    if (this.awaitsTick && (forcesTick || this.tickAt <= clock.now())) await this.tick();
+    await this.job.settle(this.pulsesAtAppends || this.hasKeyClocks ? "append" : "none");
+    // What that has released may wait to be put in order.
+    if (this.needsCommitOrder && this.quiet.length > 0) await this.job.settle("step");
+    if ((this.awaitsTick && forcesTick) || Math.min(this.tickAt, this.repeatAt) <= clock.now()) await this.tick();
   }
 
   /** Goes to where another run of the job had come, and takes the same decisions there. */
@@ -194,30 +228,83 @@ export class StreamJob {
     while (!this.isComplete && this.sources.some(({ position }, i) => position < positions[i]))
       await this.read(positions, false);
     for (const [slot, watermark] of watermarks.entries()) this.job.raise(slot, watermark ?? -Infinity);
-    await this.job.settle("append");
+    await this.announce();
+    await this.job.settle(this.sources.some(({ holdsTime }) => holdsTime) ? "step" : "append");
     if (hasTicked) await this.tick();
   }
 
   private async tick(): Promise<void> {
     this.tickAt = Infinity;
+    this.repeatAt = this.nextTick(this.repeats);
     this.hasTicked = true;
+    this.needsCheckpoint ||= this.needsCommitOrder;
     await this.job.settle("tick");
   }
 
+  private nextTick(isWanted: boolean): number {
+    const { startedAt, periodMs } = this;
+    const ticks = Math.floor((this.surroundings.clock.now() - startedAt) / periodMs) + 1;
+    return isWanted ? startedAt + ticks * periodMs : Infinity;
+  }
+
+  /** The sources whose rows must all be in before any live one. */
+  private loading(): StreamSource[] {
+    const { inputs } = this.planned.plan;
+    return this.sources.filter(({ holdsTime, backlog }, i) =>
+      inputs[i].read?.isTable ? backlog > 0 : inputs[i].read?.hasSnapshot && holdsTime,
+    );
+  }
+
+  /** Tells the operators, once, that the snapshots and then the history have been read. */
+  private async announce(): Promise<void> {
+    const hasSnapshot = this.planned.plan.inputs.some(({ read }) => read?.hasSnapshot && !read.isTable);
+    const due: [Pulse, boolean][] = [
+      ["loaded", hasSnapshot && this.loading().length === 0],
+      ["append", this.hasKeyClocks && !this.sources.some(({ holdsTime }) => holdsTime)],
+    ];
+    for (const [pulse, isDue] of due) {
+      if (!isDue || this.announced.has(pulse)) continue;
+      this.announced.add(pulse);
+      await this.job.settle(pulse);
+    }
+  }
+
+  private allow(given: readonly number[], rows: number, stopsAtAppends: boolean): void {
+    const { sources } = this;
+    const loading = this.loading();
+    const limits = sources.map((source, i) =>
+      loading.length > 0 && !loading.includes(source) ? 0 : (given[i] ?? Infinity),
+    );
+    const ordered =
+      this.needsCommitOrder && loading.length === 0
+        ? sources.filter((source) => !(source instanceof RandomSource))
+        : [];
+    const isByAppend = stopsAtAppends && !sources.some(({ holdsTime }) => holdsTime);
+    const inOrder = limitsInCommitOrder(
+      ordered,
+      ordered.map(({ input }) => limits[input]),
+      isByAppend ? 1 : rows,
+    );
+    for (const [i, source] of sources.entries()) {
+      if (ordered.includes(source)) source.allow(Infinity, inOrder[ordered.indexOf(source)], false);
+      else source.allow(rows, limits[i], stopsAtAppends);
+    }
+  }
+
   private async read(limits: readonly number[], stopsAtAppends: boolean): Promise<void> {
-    const { sources, periodMs, startedAt } = this;
+    const { sources, periodMs } = this;
     const lanes = this.threads.laneCount > 1 && this.backlog > 0 ? this.threads.laneCount : this.wantedLanes();
     if (lanes !== this.threads.laneCount) await this.changeLanes(lanes);
     const before = sources.map(({ position }) => position);
-    for (const [i, source] of sources.entries())
-      source.allow(ROWS_PER_STEP * (lanes > 1 ? 8 * lanes : 1), limits[i] ?? Infinity, stopsAtAppends);
+    await this.announce();
+    this.allow(limits, ROWS_PER_STEP * (lanes > 1 ? 8 * lanes : 1), stopsAtAppends);
     this.isStarted = true;
-    await this.job.settle();
+    await this.job.settle(this.needsCommitOrder ? "step" : "none");
+    await this.announce();
     const hasMoved = (input: number) => sources[input].position > before[input];
+    this.isHeldUp = !sources.some((_, i) => hasMoved(i));
     this.noteRows(hasMoved);
-    if (!this.awaitsTick && periodMs < Infinity && sources.some((_, i) => hasMoved(i))) {
-      this.tickAt = startedAt + (Math.floor((this.surroundings.clock.now() - startedAt) / periodMs) + 1) * periodMs;
-    }
+    if (!this.awaitsTick) this.tickAt = this.nextTick(periodMs < Infinity && !this.isHeldUp);
     if (
       lanes > 1 &&
       this.backlog < ROWS_PER_STEP &&
@@ -231,7 +318,7 @@ export class StreamJob {
     for (const [slot, { part }] of this.job.slots.entries()) {
       if (!hasMoved(part)) continue;
       for (const quiet of this.quiet)
-        quiet.noteRows(this.quiet[slot], this.job.watermarkOf(slot), this.surroundings.clock.now());
+        quiet.noteRows(this.quiet[slot], this.job.leadingWatermarkOf(slot), this.surroundings.clock.now());
     }
   }
 

@@ -3,9 +3,11 @@
 import { fail } from "../data/errors.ts";
 import { byName, hasName } from "../data/names.ts";
 import type { Value } from "../data/value.ts";
-import { EVENT_TIME_FIELD } from "../plan/catalog.ts";
+import { DELTA_FIELD, EVENT_TIME_FIELD } from "../plan/catalog.ts";
+import type { Table } from "../sql/ast.ts";
 import {
   type CreateStream,
+  called,
   type Expr,
   type Insert,
   type Name,
@@ -19,11 +21,13 @@ import type { Engine } from "./engine.ts";
 import type { IncomingRows } from "./incoming-rows.ts";
 import { evaluate } from "./single-step.ts";
 import type { InsertResult, Stream } from "./stream.ts";
-import { defineStream, type StreamDefinition } from "./stream-definition.ts";
+import { defineStream, optionsOf, type StreamDefinition } from "./stream-definition.ts";
 
 type Of<Kind extends Statement["kind"]> = Extract<Statement, { kind: Kind }>;
 
 const textOf = (script: Script, { start, end }: Name["span"]): string => script.text.slice(start, end);
+
+const DELTA_COLUMN = { name: DELTA_FIELD, sql: `${DELTA_FIELD} int8 default 1` };
 
 function checkTtl(ttl: Ttl | undefined, { timeColumn }: StreamDefinition): void {
   if (ttl?.column && !hasName([EVENT_TIME_FIELD, timeColumn ?? ""], ttl.column.name)) {
@@ -37,19 +41,27 @@ function checkTtl(ttl: Ttl | undefined, { timeColumn }: StreamDefinition): void 
 }
 
 export async function createStream({ schema }: Engine, script: Script, statement: CreateStream): Promise<void> {
-  const { name, ifNotExists, columns, ttl, settingSpans } = statement;
+  const { name, ifNotExists, columns, ttl, settingSpans, primaryKey, isRandom } = statement;
   const { view, stream } = schema.find(name.text);
   if (view ?? stream) return ifNotExists ? undefined : fail("exists", `${name.text} exists already`, name.span);
   if (/^_tp_/i.test(name.text))
     fail("reserved_name", "names that start with _tp_ are the system's", name.span, "choose another");
+  const needsDelta =
+    optionsOf(statement.settings).mode?.startsWith("changelog") &&
+    !columns.some((column) => column.name.text === DELTA_FIELD);
   const record = schema.newStreamRecord(
     {
       name: name.text,
       dialect: script.dialect,
       ttl: ttl?.interval,
       settings: settingSpans.map((span) => textOf(script, span)),
+      primaryKey: primaryKey.length > 0 ? primaryKey.map(({ text }) => text) : undefined,
+      isRandom: isRandom || undefined,
     },
-    columns.map((column) => ({ name: column.name.text, sql: textOf(script, column.span) })),
+    [
+      ...columns.map((column) => ({ name: column.name.text, sql: textOf(script, column.span) })),
+      ...(needsDelta ? [DELTA_COLUMN] : []),
+    ],
   );
   checkTtl(ttl, defineStream(record, { ...script, statements: [{ ...statement, isPartial: false }] }));
   const created = await schema.openStream(record);
@@ -64,14 +76,15 @@ export async function createStream({ schema }: Engine, script: Script, statement
   }
 }
 
-function selectFrom(name: Name, expr: Expr, where?: Expr) {
-  const table = {
+function selectFrom(name: Name, expr: Expr, where?: Expr, isRaw = true) {
+  const within = (text: string, table: Table): Table => ({
     kind: "function",
-    name: { text: "table", span: name.span },
-    table: { kind: "named", name },
+    name: { ...name, text },
+    table,
     args: [],
     span: name.span,
-  } as const;
+  });
+  const table = within("table", isRaw ? within("history", { kind: "named", name }) : { kind: "named", name });
   return queryOf({ kind: "select", distinct: false, items: [{ expr }], from: { table }, where, span: name.span });
 }
 
@@ -91,7 +104,7 @@ export async function alterStream(
     record = { ...record, ttl: statement.ttl?.interval };
   } else if (statement.kind === "setSetting") {
     const { name, valueSpan } = statement.setting;
-    if (/^(event_time_column|shards|sharding_expr)$/i.test(name.text))
+    if (/^(event_time_column|shards|sharding_expr|mode|version_column)$/i.test(name.text))
       fail("bad_setting", `${name.text} cannot be changed`, name.span);
     const others = record.settings.filter(
       (setting) => setting.split("=")[0].trim().toLowerCase() !== name.text.toLowerCase(),
@@ -148,10 +161,16 @@ export async function dropStream(engine: Engine, name: Name, stream: Stream): Pr
 /** The rows are off the disk when it resolves. Returns how many there were. */
 export async function deleteRows(engine: Engine, script: Script, { name, where }: Of<"delete">): Promise<number> {
   const stream = engine.schema.keptStream(name);
-  const results = engine.subscribe({
-    ...script,
-    statements: [selectFrom(name, { kind: "reference", name: "_tp_sn", span: name.span }, where)],
-  });
+  const { span } = name;
+  const column = (text: string): Expr => ({ kind: "reference", name: text, span });
+  const { primaryKey } = stream.definition.profile;
+  const key = called("tuple_cast", primaryKey.map(column), span);
+  // A key whose current row matches loses all its rows, or an older one would take that place.
+  const test =
+    where && primaryKey.length > 0
+      ? called("in", [key, { kind: "subquery", query: selectFrom(name, key, where, false), span }], span)
+      : where;
+  const results = engine.subscribe({ ...script, statements: [selectFrom(name, column("_tp_sn"), test)] });
   const batches = await results.all();
   const positions = new Float64Array(batches.reduce((total, { length }) => total + length, 0));
   let filled = 0;
@@ -187,8 +206,8 @@ function insertedNames({ definition }: Stream, { name: target, columns }: Insert
       .filter(({ definition: { isAlias } }) => !isAlias)
       .map(({ definition: { name } }) => name.text),
     EVENT_TIME_FIELD,
-  ];
-  if (columns === undefined) return count === all.length ? all : all.slice(0, -1);
+  ].sort((a, b) => Number(a === DELTA_FIELD) - Number(b === DELTA_FIELD));
+  if (columns === undefined) return all.slice(0, Math.max(count, all.indexOf(EVENT_TIME_FIELD)));
   const names = columns.flatMap((column) => {
     if (column.kind !== "star") return column.kind === "reference" ? column.name : [];
     const except = column.except.map(({ text }) => text);
@@ -214,6 +233,7 @@ export async function insert(engine: Engine, script: Script, statement: Insert):
     for (const row of source) checkWidth(names, row.length, row[0].span);
     const computed = evaluate(
       script,
+      engine.schema.catalog(),
       source.flat().filter(({ kind }) => kind !== "literal"),
       engine.surroundings.clock.now(),
     ).reverse();

@@ -47,10 +47,13 @@ export class Stream implements Readable {
   readonly log: Log;
   trimmedBefore = 0;
   private readonly clock: Clock;
+  /** Gives the next place in the commit order of the database. */
+  private readonly stampAt: (arrival: number) => number;
   private shape: ReturnType<typeof shapeOf>;
   private hold: Promise<unknown> | undefined;
 
-  constructor(record: StreamRecord, log: Log, clock: Clock) {
+  constructor(record: StreamRecord, log: Log, clock: Clock, stampAt: Stream["stampAt"]) {
+    this.stampAt = stampAt;
     this.log = log;
     this.clock = clock;
     this.shape = shapeOf(record);
@@ -130,7 +133,7 @@ export class Stream implements Readable {
       if (!column.definition.isAlias) columns.set(column.id, outputs[i]);
     const hasOwnTimes = !this.log.hasOwnTimes && fields.columns[ownTimes].tags.subarray(0, fields.length).some(Boolean);
     return this.log
-      .append({ length, columns, arrival, key, marks, hasOwnTimes })
+      .append({ length, columns, arrival, stamp: this.stampAt(arrival), key, marks, hasOwnTimes })
       .then((isNew) => ({ rows: isNew ? length : 0, isDuplicate: !isNew }));
   }
 }

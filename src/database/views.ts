@@ -81,6 +81,7 @@ export class Views {
       sql: script.text.slice(query.span.start, query.span.end),
       dialect: script.dialect,
       reads: planned.reads,
+      calls: planned.calls,
     };
     // It is parsed again at every start, when a parameter would have no value.
     parseScript(view.sql, view.dialect);
@@ -189,7 +190,7 @@ export class Views {
   }
 
   private givenTarget(name: Name, { plan, streams }: PlannedQuery): Stream {
-    const target = this.schema.plainStream(name);
+    const target = this.schema.writableStream(name);
     const feeds = (from: Stream): boolean =>
       streams.includes(from) || this.readersOf(from).some(({ setup }) => feeds(setup.target));
     if (feeds(target))

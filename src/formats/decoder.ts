@@ -190,6 +190,6 @@ export abstract class Decoder {
         for (let row = 0; row < length; row++) column.numbers[row] = kind === "part" ? part : firstPosition + row;
       }
     });
-    return { length, columns, piece, origins: allRows(length), deltas: undefined };
+    return { length, columns, piece, origins: allRows(length) };
   }
 }

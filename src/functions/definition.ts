@@ -95,8 +95,6 @@ export interface Accumulator {
   /** A `bulky` object grows with the rows, so it is not copied just to save time. */
   readonly object?: "small" | "bulky";
   add(state: State, args: readonly Operand[], program: Program): Code;
-  /** Undoes an `add`, which may not have happened yet. Without it, a row is retracted by adding the others anew. */
-  remove?(state: State, args: readonly Operand[], program: Program): Code;
   merge(state: State, other: State, program: Program): Code;
   /** An expression: the value, or `null`. */
   result(state: State, program: Program): Code;

@@ -1,8 +1,23 @@
-import { type Code, js, type Program } from "../data/code.ts";
+import { type Code, js, Program } from "../data/code.ts";
+import type { Column } from "../data/column.ts";
 import { resized } from "../data/heap.ts";
 import type { Accumulator, State } from "../functions/definition.ts";
-import { AGGREGATES } from "../functions/registry.ts";
+import { aggregateOf } from "../functions/lookup.ts";
+import { retractable } from "../functions/retractable.ts";
+import type { Ref } from "../plan/expr.ts";
 import type { AggregateCall } from "../plan/nodes.ts";
+import type { Compiler } from "./operands.ts";
+import { anyNull, cellIn, store, valueOperand } from "./operands.ts";
+import { RowCompiler } from "./row-compiler.ts";
+
+export type AddRow = (states: States, group: number, columns: readonly Column[], row: number) => void;
+export type Merge = (target: States, targetGroup: number, source: States, sourceGroup: number) => void;
+export type WriteResults = (states: States, group: number, row: number) => void;
+
+export interface SavedGroup {
+  readonly numbers: readonly number[];
+  readonly objects: readonly unknown[];
+}
 
 /** Where each aggregate of a query keeps its state within a group's. */
 export class StateLayout {
@@ -10,14 +25,20 @@ export class StateLayout {
   /** The first value of each number. */
   readonly initial: Float64Array;
   readonly objectCount: number;
+  private readonly calls: readonly AggregateCall[];
+  private readonly keepsNulls: readonly boolean[];
 
   constructor(calls: readonly AggregateCall[]) {
-    this.accumulators = calls.map(({ aggregate, constants, args }) =>
-      AGGREGATES[aggregate].accumulator(
-        constants,
-        args.map((arg) => arg.type),
-      ),
-    );
+    this.calls = calls;
+    const definitions = calls.map(({ aggregate }) => aggregateOf(aggregate));
+    this.keepsNulls = definitions.map(({ keepsNulls }) => keepsNulls === true);
+    this.accumulators = calls.map(({ constants, args, retracts }, i) => {
+      const types = args.slice(0, retracts ? -1 : undefined).map((arg) => arg.type);
+      const accumulator = definitions[i].accumulator(constants, types);
+      return retracts
+        ? retractable(accumulator, types, (type, value) => valueOperand(type, js`(${value} === null)`, value))
+        : accumulator;
+    });
     this.initial = Float64Array.from(this.accumulators.flatMap((accumulator) => accumulator.slots));
     this.objectCount = this.accumulators.filter((accumulator) => accumulator.object).length;
   }
@@ -41,6 +62,48 @@ export class StateLayout {
         (i) => js`${objects}[${group} * ${this.objectCount} + ${i}]`,
       ),
     };
+  }
+
+  /** Code that adds the compiler's current row. */
+  add(compiler: Compiler, states: readonly State[]): Code {
+    return js`${this.accumulators.map((accumulator, i) => {
+      const args = this.calls[i].args.map((arg) => compiler.compile(arg));
+      return js`if (!(${anyNull(this.keepsNulls[i] ? [] : args)})) { ${accumulator.add(states[i], args, compiler.program)} }`;
+    })}`;
+  }
+
+  /** `inputs` are the columns of the rows that will be added. */
+  compileAdd(inputs: readonly Ref[]): AddRow {
+    const compiler = new RowCompiler([], undefined, Date.now);
+    compiler.bindRow(inputs, js`columns`, js`row`);
+    const { code, parts } = this.open(compiler.program, js`states`, js`group`);
+    return compiler.program.compile(
+      js`function addRow(states, group, columns, row) { ${code} ${this.add(compiler, parts)} }`,
+    );
+  }
+
+  compileMerge(): Merge {
+    const program = new Program();
+    const [target, source] = [this.open(program, js`target`, js`to`), this.open(program, js`source`, js`from`)];
+    return program.compile(
+      js`function merge(target, to, source, from) { ${target.code} ${source.code} ${this.merge(program, target.parts, source.parts)} }`,
+    );
+  }
+
+  /** Each call's result goes to its column. It throws if one cannot be given. */
+  compileResults(columns: readonly Column[]): WriteResults {
+    const program = new Program();
+    const { code, parts } = this.open(program, js`states`, js`group`);
+    const writes = this.accumulators.map((accumulator, i) => {
+      const result = valueOperand(
+        this.calls[i].output.type,
+        js`result === null`,
+        js`result`,
+        accumulator.isFloat?.(parts[i]),
+      );
+      return js`{ const result = ${accumulator.result(parts[i], program)}; ${store(result, cellIn(program.ref(columns[i]), js`row`))} }`;
+    });
+    return program.compile(js`function writeResults(states, group, row) { ${code} ${writes} }`);
   }
 
   merge(program: Program, targets: readonly State[], sources: readonly State[]): Code {
@@ -82,6 +145,23 @@ export class States {
     const { numbers } = this;
     for (let i = 0; i < stride; i++) numbers[at + i] = initial[i];
     this.dropObjects(group);
+  }
+
+  save(group: number): SavedGroup {
+    const {
+      stride,
+      layout: { objectCount },
+    } = this;
+    return {
+      numbers: [...this.numbers.subarray(group * stride, (group + 1) * stride)],
+      objects: this.objects.slice(group * objectCount, (group + 1) * objectCount),
+    };
+  }
+
+  load(group: number, { numbers, objects }: SavedGroup): void {
+    this.reset(group);
+    this.numbers.set(numbers, group * this.stride);
+    for (const [i, object] of objects.entries()) this.objects[group * objects.length + i] = object;
   }
 
   /** An estimate. Weighing the objects takes a pass over them, so it is done again only after as many merges. */

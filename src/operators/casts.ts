@@ -1,13 +1,14 @@
 import { SECOND, toPrecision } from "../data/calendar.ts";
-import { type Code, js, type Program } from "../data/code.ts";
+import { type Code, commas, js, type Program } from "../data/code.ts";
 import { Column } from "../data/column.ts";
-import { TimeReader, toBool, toNested, toNumber, toText } from "../data/convert.ts";
+import { TimeReader, toBool, toLabel, toNested, toNumber, toText, toTypedNested } from "../data/convert.ts";
+import { toDecimal } from "../data/decimals.ts";
 import { RowFault, rejectRow } from "../data/errors.ts";
 import { checkedWidth, truncated, whole } from "../data/integers.ts";
 import { readIsoTime, wallText } from "../data/iso-time.ts";
-import { toFloat32 } from "../data/number-text.ts";
+import { parseNumber, toFloat32 } from "../data/number-text.ts";
 import { NULL_TAG, TEXT_TAG, TIME_TAG } from "../data/tags.ts";
-import { type DataType, isNumeric, isTemporal } from "../data/types.ts";
+import { ANY, type DataType, isNumeric, isTemporal } from "../data/types.ts";
 import { boxed, type Cell, type Operand } from "../functions/definition.ts";
 import type { Cast } from "../plan/expr.ts";
 import { type Compiler, cellIn, cellOperand, type Result, valueOperand } from "./operands.ts";
@@ -17,6 +18,7 @@ export function compileCast(compiler: Compiler, cast: Cast): Operand {
   const { type, lenient } = cast;
   const input = compiler.compile(cast.args[0]);
   const from = input.type;
+  if (cast.isKey) return keyCell(compiler, input);
   if (type.kind === "any") {
     if (input.cell !== undefined) return cellOperand(program, type, input.cell);
     return valueOperand(
@@ -26,10 +28,12 @@ export function compileCast(compiler: Compiler, cast: Cast): Operand {
       isNumeric(from) || from.kind === "any" ? input.isFloat : js`false`,
     );
   }
-  if (type.kind === "string" && from.kind === "string") return input;
-  if (type.kind === "string" && from.kind === "any" && input.cell !== undefined) return textCell(compiler, input, cast);
+  if (type.kind === "string" && type.labels === undefined) {
+    if (from.kind === "string") return input;
+    if (from.kind === "any" && input.cell !== undefined) return textCell(compiler, input, cast);
+  }
   const compute = ({ isNull, value, isFloat }: Result): Code => {
-    const converts = js`let ms = 0; ${value} = ${converted(program, input, cast)};`;
+    const converts = js`let ms = 0; ${value} = ${converted(compiler, input, cast)};`;
     const setsFloat = js`${isFloat} = ${input.isPlain} ? ${input.isFloat} : ${valueOperand(type, isNull, value).isFloat};`;
     const body = type.kind === "number" ? js`${converts} ${setsFloat}` : converts;
     return lenient
@@ -52,8 +56,30 @@ function textCell(compiler: Compiler, input: Operand, { type, style }: Cast): Op
   return cellOperand(program, type, cellIn(column, row));
 }
 
+function spelledNumber(column: Column, row: number, spare: Column): boolean {
+  const text = column.text(row);
+  const number = parseNumber(text);
+  if (number === undefined || String(number) !== text) return false;
+  spare.reset(1);
+  spare.setValue(0, number);
+  return true;
+}
+
+function keyCell(compiler: Compiler, input: Operand): Operand {
+  const { program } = compiler;
+  const cell = compiler.inCell(input);
+  const [column, row, spare] = [program.variable(), program.variable(), program.ref(new Column(1))];
+  // Digits and the minus sign come before every letter.
+  compiler.emit(js`let ${column} = ${cell.column}, ${row} = ${cell.row};
+    if (${cell.tag} === ${TEXT_TAG} && ${cell.view}.getUint8(${cell.start}) <= 57 && ${program.call(spelledNumber, column, row, spare)}) {
+      ${column} = ${spare}; ${row} = 0;
+    }`);
+  return cellOperand(program, ANY, cellIn(column, row));
+}
+
 /** An expression for the value, which is not NULL. */
-function converted(program: Program, input: Operand, { type, style, label, isExact }: Cast): Code {
+function converted(compiler: Compiler, input: Operand, { type, style, label, isExact, converters }: Cast): Code {
+  const { program } = compiler;
   const from = input.type;
   const subject = program.ref(label);
   const reader = new TimeReader(style);
@@ -75,6 +101,14 @@ function converted(program: Program, input: Operand, { type, style, label, isExa
     case "number":
       return asNumber();
     case "float":
+      if (type.scale !== undefined)
+        return program.call(
+          toDecimal,
+          isTemporal(from) ? asNumber() : input.value,
+          js`${type.digits ?? 18}`,
+          js`${type.scale}`,
+          subject,
+        );
       if (type.bits !== 32) return js`Number(${asNumber()})`;
       return program.call(isExact ? toFiniteFloat32 : toFloat32, js`Number(${asNumber()})`);
     case "int":
@@ -89,9 +123,13 @@ function converted(program: Program, input: Operand, { type, style, label, isExa
       return program.call(toPrecision, asTime(), js`${type.precision ?? 6}`);
     case "date":
       return from.kind === "date" ? input.value : js`${times}.dateOf(${asTime()})`;
-    case "nested":
-      return program.call(toNested, input.value, program.ref(type.shape), subject);
+    case "nested": {
+      if (converters === undefined) return program.call(toNested, input.value, program.ref(type.shape), subject);
+      const functions = commas(converters.map((converter) => compiler.compile(converter).value));
+      return program.call(toTypedNested, input.value, program.ref(type), js`[${functions}]`, subject);
+    }
     default:
+      if (type.labels) return program.call(toLabel, input.value, program.ref(type.labels), subject);
       if (from.kind !== "time") return program.call(toText, boxed(input, program), program.ref(reader.zone));
       return program.call(wallText, js`${times}.zone.toWall(${input.value})`, program.ref(from.precision));
   }

@@ -5,7 +5,7 @@
  * 1. `Turns.take` gives the timelines as a single reader would have left them just before this batch,
  *    so a verdict depends on neither threads nor batch sizes.
  * 2. The verdict is taken before the row itself moves the watermark, and travels with the row.
- *    The rows of one append, which is never split between batches, share a verdict. A stream's history is never late.
+ *    The rows of one append, which is never split between pieces, share a verdict. A stream's history is never late.
  * 3. A row moves the watermark no further than its arrival, and not at all if it is far ahead of that.
  */
 
@@ -13,101 +13,114 @@ import type { Batch } from "../data/batch.ts";
 import { MINUTE } from "../data/calendar.ts";
 import { Column } from "../data/column.ts";
 import { FLOAT_TAG, NULL_TAG, TIME_TAG } from "../data/tags.ts";
+import type { Ref } from "../plan/expr.ts";
+import type { ClockSpec } from "../plan/nodes.ts";
 import { type Clock, indexOf, type TimePolicy } from "../plan/nodes.ts";
-import type { Host, Operator, Pulse } from "./operator.ts";
+import type { Host, Operator } from "./operator.ts";
 import { RowSelection } from "./row-selection.ts";
-import { SOLE_TIMELINE, type Timelines, timelineId } from "./timelines.ts";
+import { withRoom } from "./row-store.ts";
+import { LEADING_TIMELINE, SOLE_TIMELINE, type Timelines, timelineId } from "./timelines.ts";
 
 export const FURTHEST_AHEAD_MS = 5 * MINUTE;
 
-export interface Turns {
-  /** Runs `judge` on the timelines of the current piece's file, after every earlier piece of that file. */
-  take(judge: (timelines: Timelines) => void): void;
-  /** The least watermark of all the clock's timelines, as of the current round. */
-  watermark(): number;
-}
-
-export class ClockOperator implements Operator {
-  private readonly node: Clock;
-  private readonly next: Operator;
+/** A time policy, at work on batches whose rows have each been given the place of their timeline's watermark. */
+export class Judge {
+  /** For each row of the batch. The caller fills it. */
+  places = new Int32Array(0);
+  /** While set, no row is late unless a delay was declared. */
+  isHistory = false;
+  private readonly spec: Omit<ClockSpec, "partition">;
+  private readonly inputs: readonly Ref[];
   private readonly host: Host;
-  private readonly turns: Turns;
   private readonly verdicts = new Column();
   private readonly selection = new RowSelection();
   private readonly outputs: readonly (number | Column)[];
+  /** By place, the append that its last row was in, and its watermark before that. */
+  private readonly appends: number[] = [];
+  private readonly beforeAppend: number[] = [];
+  private kept = 0;
 
-  constructor(node: Clock, next: Operator, host: Host, turns: Turns) {
-    this.node = node;
-    this.next = next;
+  constructor(spec: Judge["spec"], inputs: readonly Ref[], host: Host) {
+    this.spec = spec;
+    this.inputs = inputs;
     this.host = host;
-    this.turns = turns;
-    this.outputs = [...node.input.columns.map((_, i) => i), this.verdicts];
+    this.outputs = [...inputs.map((_, i) => i), this.verdicts];
   }
 
-  push(batch: Batch): void {
-    const { policy } = this.node;
-    let count = batch.length;
-    this.verdicts.reserve(count);
-    this.verdicts.tags.fill(policy.kind === "delay" ? FLOAT_TAG : TIME_TAG, 0, count);
-    this.selection.reserve(count);
-    this.turns.take((timelines) => {
-      if (policy.kind === "delay") this.follow(batch, timelines, policy);
-      else count = this.enforce(batch, timelines, policy);
-    });
-    this.next.push(this.selection.apply(batch, count, this.outputs));
+  prepare({ length }: Batch): void {
+    this.places = withRoom(this.places, length);
+    this.verdicts.reserve(length);
+    this.verdicts.tags.fill(this.spec.policy.kind === "delay" ? FLOAT_TAG : TIME_TAG, 0, length);
+    this.selection.reserve(length);
+    this.kept = length;
   }
 
-  advance(_: number, pulse: Pulse): void {
-    this.next.advance(this.turns.watermark(), pulse);
+  forget(place: number): void {
+    this.appends[place] = NaN;
   }
 
-  private columnsOf({ columns }: Batch): {
-    times: Float64Array;
-    arrivals: Column | undefined;
-    partitions: Column | undefined;
-  } {
-    const { input, time, arrival, partition } = this.node;
-    return {
-      times: columns[indexOf(input.columns, time)].numbers,
-      arrivals: arrival && columns[indexOf(input.columns, arrival)],
-      partitions: partition && columns[indexOf(input.columns, partition)],
-    };
+  judge(batch: Batch, state: Float64Array): void {
+    const { policy, isFloor } = this.spec;
+    if (policy.kind === "delay") this.follow(batch, state, policy);
+    else if (isFloor) this.followArrivals(batch, state, policy.lateArrivalMs);
+    else this.enforce(batch, state, policy);
   }
 
-  private follow(batch: Batch, timelines: Timelines, { delayMs, isDeclared }: TimePolicy & { kind: "delay" }): void {
-    const appends = this.node.append && batch.columns[indexOf(this.node.input.columns, this.node.append)].numbers;
-    const { times, arrivals, partitions } = this.columnsOf(batch);
-    const { state } = timelines;
+  /** The rows that are kept, with their verdicts. */
+  result(batch: Batch): Batch {
+    return this.selection.apply(batch, this.kept, this.outputs);
+  }
+
+  private columnOf({ columns }: Batch, ref: Ref | undefined): Column | undefined {
+    return ref && columns[indexOf(this.inputs, ref)];
+  }
+
+  private follow(batch: Batch, state: Float64Array, { delayMs, isDeclared }: TimePolicy & { kind: "delay" }): void {
+    const { places, spec, beforeAppend } = this;
+    const [appends, arrivals] = [this.columnOf(batch, spec.append)?.numbers, this.columnOf(batch, spec.arrival)];
+    const times = (this.columnOf(batch, spec.time) as Column).numbers;
     const verdicts = this.verdicts.numbers;
     const now = this.host.now();
-    let place = partitions ? 0 : timelines.placeOf(SOLE_TIMELINE);
     let futureCount = 0;
     for (let row = 0; row < batch.length; row++) {
-      if (partitions !== undefined) place = timelines.placeOf(timelineId(partitions, row));
+      const place = places[row];
       const time = times[row];
       const arrival = arrivals === undefined || arrivals.tags[row] === NULL_TAG ? now : arrivals.numbers[row];
       const watermark = state[place];
       if (appends === undefined) verdicts[row] = watermark;
-      else if (appends[row] < 0 && !isDeclared) verdicts[row] = -Infinity;
-      else verdicts[row] = row > 0 && appends[row] === appends[row - 1] ? verdicts[row - 1] : watermark;
+      else if ((appends[row] < 0 || this.isHistory) && !isDeclared) verdicts[row] = -Infinity;
+      else {
+        if (appends[row] !== this.appends[place])
+          [this.appends[place], beforeAppend[place]] = [appends[row], watermark];
+        verdicts[row] = beforeAppend[place];
+      }
       if (time > arrival + FURTHEST_AHEAD_MS) futureCount++;
       else if (time - delayMs > watermark) state[place] = Math.max(watermark, Math.min(time, arrival) - delayMs);
     }
-    if (futureCount > 0) this.host.future(futureCount);
+    if (futureCount > 0 && !spec.isFloor) this.host.future(futureCount);
   }
 
-  /** ASA's policies. Returns the number of rows kept. */
+  /** No later row of any key will have a time below this. */
+  private followArrivals(batch: Batch, state: Float64Array, lateArrivalMs: number): void {
+    const arrivals = this.columnOf(batch, this.spec.arrival);
+    for (let row = 0; arrivals !== undefined && row < batch.length; row++) {
+      if (arrivals.tags[row] !== NULL_TAG)
+        state[this.places[row]] = Math.max(state[this.places[row]], arrivals.numbers[row] - lateArrivalMs);
+    }
+  }
+
+  /** ASA's policies. */
   private enforce(
     batch: Batch,
-    timelines: Timelines,
+    state: Float64Array,
     { disorderMs, lateArrivalMs, adjusts }: TimePolicy & { kind: "tolerances" },
-  ): number {
-    const { times, arrivals, partitions } = this.columnsOf(batch);
-    const { state } = timelines;
+  ): void {
+    const arrivals = this.columnOf(batch, this.spec.arrival);
+    const times = (this.columnOf(batch, this.spec.time) as Column).numbers;
     const now = this.host.now();
-    let count = 0;
+    this.kept = 0;
     for (let row = 0; row < batch.length; row++) {
-      const place = timelines.placeOf(partitions ? timelineId(partitions, row) : SOLE_TIMELINE);
+      const place = this.places[row];
       const time = times[row];
       // Without an arrival time, a row is neither early nor a late arrival.
       const arrival = arrivals === undefined || arrivals.tags[row] === NULL_TAG ? NaN : arrivals.numbers[row];
@@ -118,15 +131,45 @@ export class ClockOperator implements Operator {
       else if (!adjusts && time < state[place])
         reason = "it is further out of order than out_of_order_tolerance allows";
       if (reason !== undefined) {
-        this.host.late(batch, row, { reason, time, watermark: state[place] }, this.node.input.columns);
+        this.host.late(batch, row, { reason, time, watermark: state[place] }, this.inputs);
         continue;
       }
       const adjusted = Math.max(time, earliest, state[place]);
       if (Number.isNaN(arrival) && time > now + FURTHEST_AHEAD_MS) this.host.future(1);
       else state[place] = Math.max(state[place], adjusted - disorderMs);
-      this.verdicts.numbers[count] = adjusted;
-      this.selection.rows[count++] = row;
+      this.verdicts.numbers[this.kept] = adjusted;
+      this.selection.rows[this.kept++] = row;
     }
-    return count;
   }
+}
+
+export interface Turns {
+  /** Runs `judge` on the timelines of the current piece's file, after every earlier piece of that file. With `keepsTurn`, it will again. */
+  take(judge: (timelines: Timelines) => void, keepsTurn: boolean): void;
+  /** The least watermark of all the clock's timelines, as of the current round. */
+  watermark(): number;
+}
+
+export function clockOperator(node: Clock, next: Operator, host: Host, turns: Turns): Operator {
+  const judge = new Judge(node, node.input.columns, host);
+  const place = (batch: Batch, timelines: Timelines): void => {
+    const { places } = judge;
+    const partitions = node.partition && batch.columns[indexOf(node.input.columns, node.partition)];
+    if (node.isFloor && node.policy.kind === "delay") {
+      timelines.placeOf(SOLE_TIMELINE);
+      places.fill(timelines.placeOf(LEADING_TIMELINE), 0, batch.length);
+    } else if (partitions === undefined) places.fill(timelines.placeOf(SOLE_TIMELINE), 0, batch.length);
+    else for (let row = 0; row < batch.length; row++) places[row] = timelines.placeOf(timelineId(partitions, row));
+  };
+  return {
+    push(batch) {
+      judge.prepare(batch);
+      turns.take((timelines) => {
+        place(batch, timelines);
+        judge.judge(batch, timelines.state);
+      }, batch.hasMore === true);
+      next.push(judge.result(batch));
+    },
+    advance: (_, pulse) => next.advance(turns.watermark(), pulse),
+  };
 }

@@ -1,8 +1,7 @@
 import { type Batch, batchRowsFor } from "../data/batch.ts";
 import { js } from "../data/code.ts";
 import { Column } from "../data/column.ts";
-import { isTumbling } from "../data/windows.ts";
-import { type Compute, indexOf } from "../plan/nodes.ts";
+import { type Compute, indexOf, mayRepeat } from "../plan/nodes.ts";
 import { cellIn, store } from "./operands.ts";
 import type { Host, Operator, Pulse } from "./operator.ts";
 import { compileRowLoop, type RowLoop } from "./row-loop.ts";
@@ -21,7 +20,7 @@ export class ComputeOperator implements Operator {
     this.next = next;
     this.outputs = columns.map((ref) => (indexOf(input.columns, ref) < 0 ? new Column() : indexOf(input.columns, ref)));
     this.computed = this.outputs.filter((output) => output instanceof Column);
-    this.repeats = steps.some((step) => step.kind === "windows" && !isTumbling(step.spec));
+    this.repeats = steps.some(mayRepeat);
     if (steps.length === 0) return;
     this.loop = compileRowLoop(input.columns, steps, host, (compiler) => {
       const { program } = compiler;
@@ -46,12 +45,12 @@ export class ComputeOperator implements Operator {
   }
 
   /** What it passes on stays valid until more rows are computed. */
-  private pass(batch: Batch, count: number): void {
-    this.next.push(this.selection.apply(batch, count, this.outputs, this.repeats));
+  private pass(batch: Batch, count: number, hasMore = false): void {
+    this.next.push(this.selection.apply(batch, count, this.outputs, this.repeats, hasMore));
   }
 
   makeRoom(batch: Batch, count: number): void {
-    this.pass(batch, count);
+    this.pass(batch, count, true);
     for (const column of this.computed) column.reset(0);
   }
 

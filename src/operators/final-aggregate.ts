@@ -8,18 +8,12 @@
  * 3. A snapshot is taken only when nothing is due, and counts each entry only in the windows still to come.
  */
 
-import { type Batch, batchRowsFor } from "../data/batch.ts";
+import type { Batch } from "../data/batch.ts";
 import { js, Program } from "../data/code.ts";
-import { Column } from "../data/column.ts";
-import { RowFault } from "../data/errors.ts";
 import { runStrips, type Strip } from "../data/strips.ts";
-import { NULL_TAG, TIME_TAG } from "../data/tags.ts";
 import { isTumbling, type WindowGrid, windowGrid } from "../data/windows.ts";
 import type { FinalAggregate } from "../plan/nodes.ts";
-import type { States } from "./aggregate-states.ts";
-import type { GroupTable } from "./group-table.ts";
-import { HoppingWindows, type Merge } from "./hopping-windows.ts";
-import { cellIn, store, valueOperand } from "./operands.ts";
+import { HoppingWindows } from "./hopping-windows.ts";
 import {
   type Host,
   type Operator,
@@ -29,7 +23,8 @@ import {
   type StateStore,
 } from "./operator.ts";
 import { END_OF_LIST, PendingSlices } from "./pending-slices.ts";
-import { RunningResults } from "./running-results.ts";
+import { ResultRows } from "./result-rows.ts";
+import { isDueAt, RunningResults } from "./running-results.ts";
 import { Slices } from "./slices.ts";
 
 export class FinalAggregateOperator implements StatefulOperator {
@@ -41,16 +36,14 @@ export class FinalAggregateOperator implements StatefulOperator {
   private readonly pending = new PendingSlices();
   private readonly hopping: HoppingWindows | undefined;
   private readonly running: RunningResults | undefined;
-  private readonly capacity: number;
-  private readonly columns: readonly Column[];
+  private readonly results: ResultRows;
   private readonly mergeRows: Strip;
-  private readonly writeResults: (states: States, group: number, row: number) => void;
   /** The window being emitted, or the last one that was. */
   private window = -Infinity;
   /** The next entry of a tumbling window that is partly emitted. */
   private cursor = END_OF_LIST;
-  private length = 0;
-  private budget = 0;
+  /** The count of results at which this round has had its share. */
+  private quota = 0;
   private mergeCount = 0;
   private passedWatermark = -Infinity;
 
@@ -60,22 +53,11 @@ export class FinalAggregateOperator implements StatefulOperator {
     this.host = host;
     this.grid = node.window && windowGrid(node.window.spec);
     this.slices = new Slices(node);
-    const merge = node.window && !isTumbling(node.window.spec) ? this.compileMerge() : undefined;
+    const merge = node.window && !isTumbling(node.window.spec) ? this.slices.layout.compileMerge() : undefined;
     this.hopping = merge && new HoppingWindows(this.slices, merge);
-    this.running = node.emission && new RunningResults(node.emission, this.slices, merge);
-    this.capacity = batchRowsFor(node.columns.length);
-    this.columns = node.columns.map(() => new Column(this.capacity));
+    this.running = node.emission && new RunningResults(node.emission, this.slices, merge, node.countsRows === true);
+    this.results = new ResultRows(node.keys, this.slices.layout, node.columns, host, (batch) => next.push(batch));
     this.mergeRows = this.compileMergeRows();
-    this.writeResults = this.compileResults();
-  }
-
-  private compileMerge(): Merge {
-    const program = new Program();
-    const { layout } = this.slices;
-    const [target, source] = [layout.open(program, js`target`, js`to`), layout.open(program, js`source`, js`from`)];
-    return program.compile(
-      js`function merge(target, to, source, from) { ${target.code} ${source.code} ${layout.merge(program, target.parts, source.parts)} }`,
-    );
   }
 
   private compileMergeRows(): Strip {
@@ -91,30 +73,13 @@ export class FinalAggregateOperator implements StatefulOperator {
       ${program.ref(this.slices)}.prepare(columns, from, to);
       for (let row = from; row < to; row++) {
         const group = ${program.ref(this.slices)}.entry(columns, row);
-        if (${program.ref(table)}.wasAdded) ${program.ref(this.pending)}.add(group, columns[${firstWindow}].numbers[row]);
+        if (${!this.node.countsRows || !this.running} && ${program.ref(table)}.wasAdded) ${program.ref(this.pending)}.add(group, columns[${firstWindow}].numbers[row]);
         ${this.running ? js`${program.ref(this.running)}.touch(group);` : js``}
         ${group.code}
         ${layout.merge(program, group.parts, incoming)}
       }
       return 0;
     }`);
-  }
-
-  private compileResults(): (states: States, group: number, row: number) => void {
-    const program = new Program();
-    const { layout } = this.slices;
-    const { keys, calls } = this.node;
-    const group = layout.open(program, js`states`, js`group`);
-    const writes = layout.accumulators.map((accumulator, i) => {
-      const result = valueOperand(
-        calls[i].output.type,
-        js`result === null`,
-        js`result`,
-        accumulator.isFloat?.(group.parts[i]),
-      );
-      return js`{ const result = ${accumulator.result(group.parts[i], program)}; ${store(result, cellIn(program.ref(this.columns[keys.length + i]), js`row`))} }`;
-    });
-    return program.compile(js`function writeResults(states, group, row) { ${group.code} ${writes} }`);
   }
 
   push(batch: Batch): void {
@@ -125,14 +90,14 @@ export class FinalAggregateOperator implements StatefulOperator {
   advance(watermark: number, pulse: Pulse): void {
     const { grid, hopping } = this;
     this.emitRunning(watermark, pulse);
-    this.budget = ROWS_PER_ROUND;
+    this.quota = this.results.count + ROWS_PER_ROUND;
     let passed = watermark;
     for (
       let window = this.nextWindow();
       window < Infinity && (grid?.closesAt(window) ?? Infinity) <= watermark;
       window = this.nextWindow()
     ) {
-      if (this.budget <= 0) {
+      if (this.results.count >= this.quota) {
         passed = grid ? grid.end(window) - 1 : -Infinity;
         this.host.needRound();
         break;
@@ -141,7 +106,7 @@ export class FinalAggregateOperator implements StatefulOperator {
       if (hopping === undefined) this.emitTumbling();
       else this.emitHopping(hopping);
     }
-    this.flush();
+    this.results.flush();
     // Without a window, the results have no time, and all come at the end.
     this.passedWatermark = Math.max(this.passedWatermark, grid === undefined && passed < Infinity ? -Infinity : passed);
     this.next.advance(this.passedWatermark, pulse);
@@ -155,9 +120,11 @@ export class FinalAggregateOperator implements StatefulOperator {
       running.givesEveryChange &&
       this.nextWindow() < Infinity &&
       (grid?.closesAt(this.nextWindow()) ?? Infinity) <= watermark;
-    if (!isClosing && !running.isDueAt(pulse)) return;
+    if (!isClosing && watermark < Infinity && !isDueAt(this.node.emission, pulse)) return;
+    // At the end, the groups that have not changed are emitted as in any other query.
+    if (watermark === Infinity && !running.givesEveryChange && !this.node.countsRows) return;
     running.emit(this.window + 1, (table, key, states, window) =>
-      this.emit(table, key, states, key, grid?.start(window) ?? 0, grid?.end(window) ?? 0),
+      this.results.emit(table, key, states, key, grid?.start(window) ?? 0, grid?.end(window) ?? 0),
     );
   }
 
@@ -170,8 +137,8 @@ export class FinalAggregateOperator implements StatefulOperator {
     const { pending, slices } = this;
     let entry = this.cursor === END_OF_LIST ? pending.takeEarliest() : this.cursor;
     const [start, end] = this.bounds();
-    for (; entry !== END_OF_LIST && this.budget > 0; entry = pending.after(entry)) {
-      if (!this.running?.givesEveryChange) this.emit(slices.table, entry, slices.states, entry, start, end);
+    for (; entry !== END_OF_LIST && this.results.count < this.quota; entry = pending.after(entry)) {
+      if (!this.running?.givesEveryChange) this.results.emit(slices.table, entry, slices.states, entry, start, end);
       slices.release(entry);
     }
     this.cursor = entry;
@@ -186,7 +153,7 @@ export class FinalAggregateOperator implements StatefulOperator {
     }
     hopping.close(
       this.window,
-      (key, total) => this.running?.givesEveryChange || this.emit(hopping.keys, key, total, 0, start, end),
+      (key, total) => this.running?.givesEveryChange || this.results.emit(hopping.keys, key, total, 0, start, end),
     );
   }
 
@@ -194,43 +161,13 @@ export class FinalAggregateOperator implements StatefulOperator {
     return this.grid ? [this.grid.start(this.window), this.grid.end(this.window)] : [0, 0];
   }
 
-  private emit(table: GroupTable, key: number, states: States, group: number, start: number, end: number): void {
-    const { columns, length: row } = this;
-    this.budget--;
-    this.slices.writeKeys(table, key, columns, row);
-    if (this.grid !== undefined) {
-      columns[columns.length - 2].setScalar(row, TIME_TAG, start);
-      columns[columns.length - 1].setScalar(row, TIME_TAG, end);
-    }
-    try {
-      this.writeResults(states, group, row);
-    } catch (error) {
-      this.rejectGroup(error, row);
-      return;
-    }
-    if (++this.length === this.capacity) this.flush();
-  }
-
-  private rejectGroup(error: unknown, row: number): void {
-    if (!(error instanceof RowFault)) throw error;
-    const { keys, calls, columns } = this.node;
-    for (let i = 0; i < calls.length; i++) this.columns[keys.length + i].tags[row] = NULL_TAG;
-    this.host.reject(this.batch(), row, error.reason, columns);
-  }
-
-  private batch(): Batch {
-    return { length: this.length, columns: this.columns, piece: 0, origins: undefined, deltas: undefined };
-  }
-
-  private flush(): void {
-    if (this.length > 0) this.next.push(this.batch());
-    for (const column of this.columns) column.reset(0);
-    this.length = 0;
-  }
-
   snapshot(state: StateStore): void {
     state.saveProgress(this.passedWatermark);
     this.slices.copyOut(this.window + 1, (batch) => state.saveRows(batch));
+  }
+
+  load(batch: Batch): void {
+    this.push(batch);
   }
 
   restore(progress: number): void {

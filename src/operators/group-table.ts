@@ -8,8 +8,10 @@
  *    once they are the majority. An id is stable from `find` until `release`.
  */
 
+import type { Column } from "../data/column.ts";
 import { resized } from "../data/heap.ts";
-import { hashWords, KeyWriter, placeInSlots } from "../data/keys.ts";
+import { hashWords, KeyWriter, placeInSlots, readKeyCell } from "../data/keys.ts";
+import type { Ref } from "../plan/expr.ts";
 
 const LEAST_SLOTS = 64;
 
@@ -31,7 +33,8 @@ export class GroupTable {
   /** Random, so that no input can be made to collide. */
   readonly seed = (Math.random() * 2 ** 30) | 0;
 
-  find(): number {
+  /** Without `adds`, it gives -1 for a key that is not there. */
+  find(adds = true): number {
     const { slots, arena } = this;
     const { words, length } = this.key;
     const hash = hashWords(words, 0, length, this.seed);
@@ -46,7 +49,7 @@ export class GroupTable {
         return arena[place - 2];
       }
     }
-    return this.add(hash);
+    return adds ? this.add(hash) : -1;
   }
 
   /**
@@ -86,6 +89,19 @@ export class GroupTable {
   /** Where the group's key starts in `arena`; 0 if the id is free. It changes when a group is added. */
   placeOf(id: number): number {
     return this.places[id];
+  }
+
+  liveIds(): number[] {
+    const ids: number[] = [];
+    for (let id = 0; id < this.idLimit; id++) if (this.places[id] !== 0) ids.push(id);
+    return ids;
+  }
+
+  /** Writes the first cells of a group's key, each to its column. */
+  writeKeys(id: number, keys: readonly Ref[], columns: readonly Column[], row: number): void {
+    let at = this.places[id];
+    for (let i = 0; i < keys.length; i++)
+      at = readKeyCell(this.arena, at, columns[i], row, keys[i].type.kind === "float");
   }
 
   get byteSize(): number {

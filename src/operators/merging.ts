@@ -5,7 +5,8 @@ import type { Operator } from "./operator.ts";
 export function holdOperator(ms: number, next: Operator): Operator {
   return {
     push: (batch) => next.push(batch),
-    advance: (watermark, pulse) => next.advance(watermark === Infinity ? watermark : watermark - ms, pulse),
+    advance: (watermark, pulse) =>
+      next.advance(watermark === Infinity || ms === -Infinity ? Infinity : watermark - ms, pulse),
   };
 }
 

@@ -103,5 +103,6 @@ export interface Compiler {
   readonly program: Program;
   emit(code: Code): void;
   compile(expr: Expr): Operand;
+  inCell(operand: Operand): Cell;
   computed(type: DataType, isNull: Code, compute: (result: Result) => Code, tracksFloat?: boolean): Operand;
 }

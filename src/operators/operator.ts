@@ -1,8 +1,12 @@
 import type { Batch } from "../data/batch.ts";
 import type { Ref } from "../plan/expr.ts";
+import type { LookupTable } from "./lookup-table.ts";
 
-/** What a round is for, besides its rows: a timer has fired, an append is complete, or state is to be saved. */
-export type Pulse = "none" | "tick" | "append" | "checkpoint";
+/**
+ * What a round is for, besides its rows: a timer has fired, an append is complete, state is to be saved,
+ * every stream has been read to one point of the commit order, or the keyed streams' histories have been read.
+ */
+export type Pulse = "none" | "tick" | "append" | "checkpoint" | "step" | "loaded";
 
 /**
  * One step of a query on one thread. It is synchronous, and knows nothing of threads or files.
@@ -11,7 +15,7 @@ export type Pulse = "none" | "tick" | "append" | "checkpoint";
  * 1. `advance` is called once in every round, with a watermark that never falls. Infinity ends the input.
  * 2. After `advance(w)`, no row that is on time has an event time below `w`.
  * 3. An operator passes on its results before the watermark that released them.
- * 4. An operator that keeps no state pushes once for each push, even with no rows.
+ * 4. An operator that keeps no state pushes once for each push, even with no rows, besides batches with `hasMore`.
  */
 export interface Operator {
   push(batch: Batch): void;
@@ -19,11 +23,13 @@ export interface Operator {
 }
 
 /**
- * An operator that keeps state across a checkpoint. It saves it as rows shaped like its input,
- * so that the runtime can file them by key group and push them back at any number of threads.
+ * An operator that keeps state across a checkpoint. It saves it as rows that have their keys where its input has,
+ * so that the runtime can file them by key group and load them back at any number of threads.
  */
 export interface StatefulOperator extends Operator {
   snapshot(store: StateStore): void;
+  load(batch: Batch): void;
+  /** Called after the last `load`. */
   restore(progress: number): void;
   /** An estimate of the memory that its state takes. */
   byteSize(): number;
@@ -53,7 +59,13 @@ export interface Host {
   needRound(): void;
   /** A LIMIT is met by the row at this position, so that later rows do not count as read. */
   satisfiedAt(position: number): void;
+  /** The operator will have something to do when its watermark has moved this much further. */
+  awaits(ms: number): void;
   now(): number;
+  /** By their index in the plan. */
+  readonly lookups: readonly LookupTable[];
+  /** By a key clock's id, the keys whose time has moved in this round, each followed by its watermark. */
+  readonly keyTimes: Batch[];
 }
 
 /** The most rows that an operator releases in one round, which bounds the results in flight. */

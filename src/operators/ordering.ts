@@ -2,12 +2,18 @@ import { allRows } from "../data/batch.ts";
 import type { Column } from "../data/column.ts";
 import { orderCells } from "../data/compare.ts";
 import { FLOAT_TAG, INT_TAG, NULL_TAG, TEXT_TAG } from "../data/tags.ts";
+import type { Ref } from "../plan/expr.ts";
+import type { SortKey } from "../plan/nodes.ts";
+import { indexOf } from "../plan/nodes.ts";
 
 export interface OrderKey {
   readonly index: number;
   readonly descending: boolean;
   readonly nullsFirst: boolean;
 }
+
+export const orderKeysOf = (keys: readonly SortKey[], columns: readonly Ref[]): OrderKey[] =>
+  keys.map(({ ref, descending, nullsFirst }) => ({ index: indexOf(columns, ref), descending, nullsFirst }));
 
 export function compareRows(
   keys: readonly OrderKey[],
@@ -39,6 +45,11 @@ export function sortedRows(keys: readonly OrderKey[], columns: readonly Column[]
   const rows = allRows(length).slice(0, length);
   const words = new Int32Array(length);
   const spare = { rows: new Int32Array(length), words: new Int32Array(length) };
+  if (length >= LEAST_FOR_RADIX && keys.every(({ index }) => isNarrow(columns[index], length))) {
+    for (const { index, descending } of keys.toReversed())
+      if (fillOffsets(words, rows, columns[index].numbers, descending)) radixSort(rows, words, spare, 0, length);
+    return rows;
+  }
   const runs = [{ start: 0, end: length, key: 0, word: -1 }];
   for (let run = runs.pop(); run !== undefined; run = runs.pop()) {
     const { start, end, key, word } = run;
@@ -60,6 +71,30 @@ export function sortedRows(keys: readonly OrderKey[], columns: readonly Column[]
     }
   }
   return rows;
+}
+
+/** Whether the column has whole numbers of one kind that lie within 2^30 of the first, as times and positions mostly do. */
+function isNarrow({ tags, numbers }: Column, length: number): boolean {
+  if (tags[0] === NULL_TAG || tags[0] >= TEXT_TAG) return false;
+  for (let row = 0; row < length; row++) {
+    const offset = numbers[row] - numbers[0];
+    if (tags[row] !== tags[0] || (offset << 1) >> 1 !== offset) return false;
+  }
+  return Number.isSafeInteger(numbers[0]);
+}
+
+/** Sets each row's word to its distance from the first in the order. Returns false if the rows are in order already. */
+function fillOffsets(words: Int32Array, rows: Int32Array, numbers: Float64Array, descending: boolean): boolean {
+  let least = 0;
+  let isUnsorted = false;
+  for (let i = 0; i < rows.length; i++) {
+    const word = (descending ? numbers[0] - numbers[rows[i]] : numbers[rows[i]] - numbers[0]) | 0;
+    words[i] = word;
+    if (word < least) least = word;
+    if (i > 0 && word < words[i - 1]) isUnsorted = true;
+  }
+  if (isUnsorted) for (let i = 0; i < rows.length; i++) words[i] -= least;
+  return isUnsorted;
 }
 
 /**

@@ -2,10 +2,8 @@ import type { Batch } from "../data/batch.ts";
 import { type Code, js } from "../data/code.ts";
 import { isoTime } from "../data/iso-time.ts";
 import { type WindowGrid, windowGrid } from "../data/windows.ts";
-import { AGGREGATES } from "../functions/registry.ts";
 import type { AggregateWindow, PartialAggregate } from "../plan/nodes.ts";
 import { StateLayout } from "./aggregate-states.ts";
-import { anyNull } from "./operands.ts";
 import type { Host, Operator, Pulse } from "./operator.ts";
 import { PartialRows } from "./partial-rows.ts";
 import { PartialTable } from "./partial-table.ts";
@@ -13,6 +11,21 @@ import type { RowCompiler } from "./row-compiler.ts";
 import { compileRowLoop, type RowLoop } from "./row-loop.ts";
 
 const [FROM, UNTIL, FIRST, LAST, CLOSES_AT] = [0, 1, 2, 3, 4];
+
+/** For a row whose first window had closed: the first that is still open, and what to tell the user. */
+export function lateWindows(
+  grid: WindowGrid,
+  watermark: number,
+  first: number,
+  last: number,
+): { open: number; reason: string } {
+  const open = Math.max(first + 1, grid.first(watermark));
+  const reason =
+    open > last
+      ? `its ${first < last ? "last " : ""}window, which ends at ${isoTime(grid.end(last))}, had closed`
+      : `${open - first} of its ${last - first + 1} windows had closed; it counts in the others`;
+  return { open, reason };
+}
 
 export class PartialAggregateOperator implements Operator {
   private readonly node: PartialAggregate;
@@ -41,21 +54,23 @@ export class PartialAggregateOperator implements Operator {
 
   private compileUpdate(compiler: RowCompiler): void {
     const { program } = compiler;
-    const { keys, calls, window } = this.node;
-    const args = calls.map((call) => call.args.map((arg) => compiler.compile(arg)));
+    const { keys, window } = this.node;
     const cells = keys.map((key) => compiler.inCell(compiler.compile(key)));
     const { code, states } = this.table.compileLookup(program, cells);
     compiler.emit(js`
       ${window ? this.compileWindows(compiler, window) : js`const first = 0, last = 0;`}
       ${code}
-      ${this.layout.accumulators.map((accumulator, i) => js`if (!(${anyNull(AGGREGATES[calls[i].aggregate].keepsNulls ? [] : args[i])})) { ${accumulator.add(states[i], args[i], program)} }`)}`);
+      ${this.layout.add(compiler, states)}`);
   }
 
   /** Sets `first` and `last` to the row's windows that were still open when it came. */
-  private compileWindows(compiler: RowCompiler, { time, watermark, rowStart }: AggregateWindow): Code {
+  private compileWindows(compiler: RowCompiler, window: AggregateWindow): Code {
+    const { time, watermark, rowStart } = window;
     const { program } = compiler;
     const rowTime = compiler.compile(time).value;
-    const isRepeated = this.node.steps.some((step) => step.kind === "windows" && step.start.id === rowStart?.id);
+    const isRepeated =
+      window.isRepeated === true ||
+      this.node.steps.some((step) => step.kind === "windows" && step.start.id === rowStart?.id);
     const place = isRepeated && rowStart ? compiler.compile(rowStart).value : rowTime;
     const slice = program.ref(this.slice);
     const range = js`
@@ -86,12 +101,7 @@ export class PartialAggregateOperator implements Operator {
 
   /** Returns the first window that is still open. */
   reportLate(batch: Batch, row: number, time: number, watermark: number, first: number, last: number): number {
-    const grid = this.grid as WindowGrid;
-    const open = Math.max(first + 1, grid.first(watermark));
-    const reason =
-      open > last
-        ? `its ${first < last ? "last " : ""}window, which ends at ${isoTime(grid.end(last))}, had closed`
-        : `${open - first} of its ${last - first + 1} windows had closed; it counts in the others`;
+    const { open, reason } = lateWindows(this.grid as WindowGrid, watermark, first, last);
     this.host.late(batch, row, { reason, time, watermark }, this.node.input.columns);
     return open;
   }

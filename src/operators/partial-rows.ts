@@ -1,27 +1,20 @@
-import { type Batch, batchRowsFor } from "../data/batch.ts";
-import { Column } from "../data/column.ts";
+import type { Batch } from "../data/batch.ts";
 import { FLOAT_TAG, NULL_TAG } from "../data/tags.ts";
 import type { StateLayout } from "./aggregate-states.ts";
+import { RowWriter } from "./row-writer.ts";
 
 /**
  * Builds batches of partial states, which cross exchanges and go into checkpoints. Their columns are the keys,
  * the first and last window, the numbers of the state, and its objects.
  */
-export class PartialRows {
-  readonly columns: readonly Column[];
-  length = 0;
-  private readonly capacity: number;
+export class PartialRows extends RowWriter {
   private readonly keyCount: number;
   private readonly layout: StateLayout;
-  private readonly take: (batch: Batch) => void;
 
   constructor(keyCount: number, layout: StateLayout, take: (batch: Batch) => void) {
+    super(keyCount + 2 + layout.initial.length + layout.objectCount, take);
     this.keyCount = keyCount;
     this.layout = layout;
-    this.take = take;
-    const columnCount = keyCount + 2 + layout.initial.length + layout.objectCount;
-    this.capacity = batchRowsFor(columnCount);
-    this.columns = Array.from({ length: columnCount }, () => new Column(this.capacity));
     for (const column of this.columns) column.tags.fill(FLOAT_TAG);
   }
 
@@ -43,13 +36,6 @@ export class PartialRows {
       if (objects[objectAt + i] === undefined) columns[at].tags[row] = NULL_TAG;
       else columns[at].setObject(row, objects[objectAt + i]);
     }
-    if (++this.length === this.capacity) this.flush();
-  }
-
-  flush(): void {
-    const { length, columns } = this;
-    if (length > 0) this.take({ length, columns, piece: 0, origins: undefined, deltas: undefined });
-    for (const column of columns) column.reset(0);
-    this.length = 0;
+    this.endRow();
   }
 }

@@ -2,13 +2,14 @@ import type { Batch } from "../data/batch.ts";
 import { FieldPicker } from "../data/cells.ts";
 import { type Code, commas, js, Program } from "../data/code.ts";
 import { Column } from "../data/column.ts";
+import { roundedToScale } from "../data/decimals.ts";
 import { rejectRow } from "../data/errors.ts";
 import { exactArithmetic } from "../data/integers.ts";
 import type { DataType } from "../data/types.ts";
 import { zoneNamed } from "../data/zone.ts";
 import type { Cell, Operand } from "../functions/definition.ts";
 import { boxed } from "../functions/definition.ts";
-import { SCALARS } from "../functions/registry.ts";
+import { scalarOf } from "../functions/lookup.ts";
 import type { Arithmetic, Call, Constant, Expr, Field, Lambda, Literal, Logic, Ref } from "../plan/expr.ts";
 import { indexOf } from "../plan/nodes.ts";
 import { compileCast } from "./casts.ts";
@@ -66,6 +67,21 @@ export class RowCompiler implements Compiler {
 
   bind(ref: Ref, operand: Operand): void {
     this.operands.set(ref.id, operand);
+  }
+
+  /** From now on the columns mean the cells of one row of `columns`, an array. */
+  bindRow(refs: readonly Ref[], columns: Code, row: Code, first: Code | number = 0): void {
+    for (const [i, ref] of refs.entries())
+      this.bind(ref, cellOperand(this.program, ref.type, cellIn(js`${columns}[${first} + ${i}]`, row)));
+  }
+
+  /** A function with these parameters, which says whether the condition holds. */
+  predicate<T>(params: Code, condition: Expr): T {
+    const body = this.capture(() => {
+      const { isNull, value } = this.compile(condition);
+      this.emit(js`return !${isNull} && ${value};`);
+    });
+    return this.program.compile(js`function holds(${params}) { ${body} }`);
   }
 
   /** Emits `compute`, which sets the value, for rows where `isNull` is false. */
@@ -172,7 +188,10 @@ export class RowCompiler implements Compiler {
       const check = checksZero
         ? js`if (${b.value} === 0) ${program.call(rejectRow, program.ref("division by zero"))};`
         : js``;
-      if (type.kind === "float") return js`${check} ${value} = Number(${a.value}) ${symbol} Number(${b.value});`;
+      if (type.kind === "float" || type.kind === "time") {
+        const result = js`Number(${a.value}) ${symbol} Number(${b.value})`;
+        return js`${check} ${value} = ${type.scale ? program.call(roundedToScale, result, js`${10 ** type.scale}`) : result};`;
+      }
       return js`${check} ${isFloat} = ${a.isFloat} || ${b.isFloat};
         if (!(${a.isPlain} && ${b.isPlain} && (Math.abs(${value} = ${a.plain} ${symbol} ${b.plain} + 0) <= ${Number.MAX_SAFE_INTEGER} || ${isFloat})))
           ${value} = ${program.call(exactArithmetic, program.ref(operator), a.value, b.value, isFloat)};`;
@@ -222,7 +241,7 @@ export class RowCompiler implements Compiler {
   }
 
   private call({ scalar, args, type }: Call): Operand {
-    const { call, returns, takesNull, givesNull, readsClock } = SCALARS[scalar];
+    const { call, returns, takesNull, givesNull, readsClock } = scalarOf(scalar);
     const operands = args.map((arg) => this.compile(arg));
     const values = operands.map(({ isNull, value }) => (takesNull ? js`${isNull} ? null : ${value}` : value));
     if (readsClock) values.unshift(this.program.call(this.now));

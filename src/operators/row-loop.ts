@@ -1,10 +1,11 @@
 import type { Batch } from "../data/batch.ts";
 import { type Code, js, NOTHING } from "../data/code.ts";
-import { RowFault, rejectRow } from "../data/errors.ts";
+import { reasonOf, rejectRow } from "../data/errors.ts";
 import { runStrips, type Strip } from "../data/strips.ts";
 import { windowGrid } from "../data/windows.ts";
 import type { Ref } from "../plan/expr.ts";
-import type { Step } from "../plan/nodes.ts";
+import type { LookupStep, Step, UnnestStep } from "../plan/nodes.ts";
+import type { LookupTable } from "./lookup-table.ts";
 import { FALSE, valueOperand } from "./operands.ts";
 import type { Host } from "./operator.ts";
 import { RowCompiler } from "./row-compiler.ts";
@@ -51,14 +52,11 @@ function compileVariant(
 ): Variant {
   const { program } = compiler;
   const perRow = compiler.capture(() => {
-    const closers = steps.map((step) => compileStep(compiler, step));
+    const closers = steps.map((step) => compileStep(compiler, step, host, inputs));
     body(compiler);
     compiler.emit(js`${closers}`);
   });
-  const onError = (error: unknown, batch: Batch, row: number): void => {
-    if (!(error instanceof RowFault)) throw error;
-    host.reject(batch, row, error.reason, inputs);
-  };
+  const onError = (error: unknown, batch: Batch, row: number): void => host.reject(batch, row, reasonOf(error), inputs);
   const strip = program.compile<Strip>(js`function rowLoop(batch, from, to, before) {
     let count = before | 0;
     ${compiler.prologue}
@@ -71,7 +69,7 @@ function compileVariant(
 }
 
 /** Returns the code that ends the step's block, if it opens one. */
-function compileStep(compiler: RowCompiler, step: Step): Code {
+function compileStep(compiler: RowCompiler, step: Step, host: Host, inputs: readonly Ref[]): Code {
   const { program } = compiler;
   switch (step.kind) {
     case "define":
@@ -88,6 +86,19 @@ function compileStep(compiler: RowCompiler, step: Step): Code {
         compiler.emit(js`if (${isNull}) ${program.call(rejectRow, program.ref(step.complaint))};`);
       return NOTHING;
     }
+    case "onTime": {
+      const [time, watermark] = [step.time, step.watermark].map((ref) => compiler.compile(ref).value);
+      const report = (batch: Batch, row: number, time: number, watermark: number) =>
+        host.late(batch, row, { reason: step.reason, time, watermark }, inputs);
+      compiler.emit(
+        js`if (${time} + ${step.leadMs} < ${watermark}) { ${program.call(report, js`batch`, js`row`, time, watermark)}; continue; }`,
+      );
+      return NOTHING;
+    }
+    case "unnest":
+      return compileUnnest(compiler, step);
+    case "lookup":
+      return compileLookup(compiler, step, host.lookups[step.table]);
     case "windows": {
       const grid = program.ref(windowGrid(step.spec));
       const time = compiler.compile(step.time).value;
@@ -100,4 +111,43 @@ function compileStep(compiler: RowCompiler, step: Step): Code {
       return js`}`;
     }
   }
+}
+
+function compileUnnest(compiler: RowCompiler, { input, isOuter, key, value }: UnnestStep): Code {
+  const { program } = compiler;
+  const nested = compiler.compile(input);
+  const [whole, parts, names, index, part] = [0, 1, 2, 3, 4].map(() => program.variable());
+  const isRecord = input.type.shape === "record";
+  compiler.emit(js`const ${whole} = ${nested.isNull} ? [] : ${nested.value};
+    const ${parts} = ${isRecord ? js`[...${whole}.values()], ${names} = [...${whole}.keys()]` : whole};
+    for (let ${index} = 0; ${index} < Math.max(${parts}.length, ${Number(isOuter)}); ${index}++) {
+      const ${part} = ${parts}[${index}] ?? null;`);
+  compiler.bind(key, valueOperand(key.type, js`(${parts}.length === 0)`, isRecord ? js`${names}[${index}]` : index));
+  compiler.bind(value, valueOperand(value.type, js`(${part} === null)`, part));
+  return js`}`;
+}
+
+function compileLookup(
+  compiler: RowCompiler,
+  { keys, condition, isOuter, columns }: LookupStep,
+  table: LookupTable,
+): Code {
+  const { program } = compiler;
+  const cells = keys.map((key) => compiler.inCell(compiler.compile(key)));
+  const [self, key, match, isMatched] = [
+    program.ref(table),
+    program.ref(table.keys.key),
+    program.variable(),
+    program.variable(),
+  ];
+  compiler.bindRow(columns, program.ref(table.store.columns), match, keys.length);
+  const test = compiler.capture(() => {
+    const result = condition && compiler.compile(condition);
+    if (result) compiler.emit(js`if (${result.isNull} || !${result.value}) continue;`);
+  });
+  compiler.emit(js`${key}.length = 0;
+    ${cells.map(({ column, row }) => js`${key}.addCell(${column}, ${row});`)}
+    for (let ${match} = ${self}.first(), ${isMatched} = ${!isOuter}; ${match} > 0 || (${match} === 0 && !${isMatched}); ${match} = ${self}.links[${match}]) {
+      if (${match} > 0) { ${test} ${isMatched} = true; }`);
+  return js`}`;
 }

@@ -7,7 +7,6 @@ export class RowSelection {
   rows = new Int32Array(0);
   private origins = new Int32Array(0);
   private readonly copies: Column[] = [];
-  private readonly deltas = new Column();
 
   reserve(count: number): void {
     if (count <= this.rows.length) return;
@@ -16,7 +15,13 @@ export class RowSelection {
   }
 
   /** Each of `outputs` is the index of a column of the batch, or a column that the operator has filled. */
-  apply(batch: Batch, length: number, outputs: readonly (number | Column)[], mayRepeat = false): Batch {
+  apply(
+    batch: Batch,
+    length: number,
+    outputs: readonly (number | Column)[],
+    mayRepeat = false,
+    hasMore = false,
+  ): Batch {
     const isWhole = length === batch.length && !mayRepeat;
     const select = (copy: Column, source: Column): Column => {
       if (!isWhole) copy.select(source, this.rows, length);
@@ -31,6 +36,6 @@ export class RowSelection {
       for (let i = 0; i < length; i++) this.origins[i] = origins[this.rows[i]];
       origins = this.origins;
     }
-    return { length, columns, piece: batch.piece, origins, deltas: batch.deltas && select(this.deltas, batch.deltas) };
+    return { length, columns, piece: batch.piece, origins, hasMore: hasMore || batch.hasMore };
   }
 }

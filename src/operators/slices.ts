@@ -1,6 +1,6 @@
 import type { Batch } from "../data/batch.ts";
 import type { Column } from "../data/column.ts";
-import { type KeyWriter, readKeyCell } from "../data/keys.ts";
+import type { KeyWriter } from "../data/keys.ts";
 import { STRIP_ROWS } from "../data/strips.ts";
 import type { Ref } from "../plan/expr.ts";
 import type { Aggregation } from "../plan/nodes.ts";
@@ -74,12 +74,6 @@ export class Slices {
     for (let at = this.table.placeOf(id), end = this.sliceAt(id); at < end; at++) key.addWord(this.table.arena[at]);
   }
 
-  liveEntries(): number[] {
-    const entries: number[] = [];
-    for (let id = 0; id < this.table.idLimit; id++) if (this.table.placeOf(id) !== 0) entries.push(id);
-    return entries;
-  }
-
   firstWindow(id: number): number {
     return this.lastWindow(id) - this.table.arena[this.sliceAt(id) + 2];
   }
@@ -96,22 +90,14 @@ export class Slices {
     this.states.dropObjects(id);
   }
 
-  /** Writes the group keys of an entry of `table`, which may be another table with the same keys. */
-  writeKeys(table: GroupTable, id: number, columns: readonly Column[], row: number): void {
-    const { keys } = this;
-    let at = table.placeOf(id);
-    for (let i = 0; i < keys.length; i++)
-      at = readKeyCell(table.arena, at, columns[i], row, keys[i].type.kind === "float");
-  }
-
   /** Hands over every entry as a row of partial state that counts in no window before `fromWindow`. */
   copyOut(fromWindow: number, take: (batch: Batch) => void): void {
     const { table, layout, states } = this;
     const rows = new PartialRows(this.keys.length, layout, take);
-    for (const id of this.liveEntries()) {
+    for (const id of table.liveIds()) {
       const last = this.lastWindow(id);
       const first = Math.max(fromWindow, this.firstWindow(id));
-      this.writeKeys(table, id, rows.columns, rows.length);
+      table.writeKeys(id, this.keys, rows.columns, rows.length);
       rows.finishRow(first, last, states.numbers, id * states.stride, states.objects, id * layout.objectCount);
     }
     rows.flush();

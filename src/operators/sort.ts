@@ -10,7 +10,7 @@ import {
   type StatefulOperator,
   type StateStore,
 } from "./operator.ts";
-import { compareRows, type OrderKey, sortedRows } from "./ordering.ts";
+import { compareRows, type OrderKey, orderKeysOf, sortedRows } from "./ordering.ts";
 
 /** Rows held for sorting. With a limit, it holds little more than the rows that can still make it. */
 class SortBuffer {
@@ -23,11 +23,7 @@ class SortBuffer {
 
   constructor({ input, keys, limit, offset }: Sort) {
     this.columns = input.columns.map(() => new Column());
-    this.keys = keys.map(({ ref, descending, nullsFirst }) => ({
-      index: indexOf(input.columns, ref),
-      descending,
-      nullsFirst,
-    }));
+    this.keys = orderKeysOf(keys, input.columns);
     this.wanted = limit + offset;
   }
 
@@ -68,7 +64,7 @@ class SortBuffer {
   }
 
   batch(): Batch {
-    return { length: this.length, columns: this.columns, piece: 0, origins: undefined, deltas: undefined };
+    return { length: this.length, columns: this.columns, piece: 0 };
   }
 }
 
@@ -163,7 +159,7 @@ export class SortOperator implements StatefulOperator {
       });
       ranks.reserve(length);
       for (let row = 0; row < length; row++) ranks.setScalar(row, FLOAT_TAG, this.rank + start + row);
-      this.next.push({ length, columns: outputs, piece: 0, origins: undefined, deltas: undefined });
+      this.next.push({ length, columns: outputs, piece: 0 });
     }
     this.rank += rows.length;
     if (rows.length > 0 && this.wanted === 0 && node.release === "arrival" && node.keys.length === 1) {
@@ -175,6 +171,10 @@ export class SortOperator implements StatefulOperator {
     this.compact();
     store.saveProgress(this.rank);
     store.saveRows(this.buffer.batch());
+  }
+
+  load(batch: Batch): void {
+    this.push(batch);
   }
 
   restore(progress: number): void {

@@ -9,6 +9,9 @@ const key = new KeyWriter();
 /** The timeline of rows that name no partition. */
 export const SOLE_TIMELINE = -0.5;
 
+/** Beside a floor, it follows the rows of all keys, which tells a timeout how far to go. */
+export const LEADING_TIMELINE = -1.5;
+
 /** A number that stands for a partition's id: an integer itself, or else a 52-bit hash. */
 export function timelineId(column: Column, row: number): number {
   const tag = column.tags[row];
@@ -59,6 +62,13 @@ export class Timelines {
     const { state } = this;
     if (state[0] === 0) this.placeOf(SOLE_TIMELINE);
     for (let i = 0; i < state[0]; i++) state[2 + 2 * i] = Math.max(state[2 + 2 * i], watermark);
+  }
+
+  greatest(): number {
+    const { state } = this;
+    let greatest = -Infinity;
+    for (let i = 0; i < state[0]; i++) greatest = Math.max(greatest, state[2 + 2 * i]);
+    return greatest;
   }
 
   least(): number {

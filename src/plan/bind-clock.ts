@@ -1,14 +1,18 @@
 import { fail, type Span } from "../data/errors.ts";
 import { EVENT_TIME, FLOAT } from "../data/types.ts";
 import { cast } from "./coercion.ts";
-import { type Context, isLive } from "./context.ts";
+import { type Context, isLive, isReference, readsLiveStream } from "./context.ts";
 import type { Steps } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
+import { readsClock } from "./expr.ts";
 import type { ClockSpec, TimePolicy } from "./nodes.ts";
+import { flowOf, inArrivalOrder, place } from "./placement.ts";
 import type { Relation, Timing } from "./relation.ts";
+import type { Rows } from "./rows.ts";
 
 /** Undefined if the inputs are complete, so that nothing in them is late. */
 export function timePolicy(context: Context, inputs: readonly string[], span: Span): TimePolicy | undefined {
+  if (isReference(context, inputs)) return undefined;
   const ofInputs = context.catalog.inputs.filter(({ name }) => inputs.includes(name)).map((input) => input.settings);
   const greatest = (name: "delay" | "out_of_order_tolerance" | "late_arrival_tolerance"): number | undefined => {
     const values = ofInputs.flatMap((settings) => settings[name] ?? []);
@@ -52,10 +56,105 @@ export function clockFor(
   const arrival = fields.arrival && steps.define(asTime(fields.arrival), "arrival");
   const partition = fields.partition && steps.define(fields.partition, "partition");
   const append = fields.append && steps.define(fields.append, "append");
-  const isDelay = policy.kind === "delay";
-  const verdict = context.namer.ref(isDelay ? FLOAT : time.type, isDelay ? "watermark" : time.label);
-  return {
-    spec: { policy, time, arrival, partition, append, verdict },
-    timing: isDelay ? { time, watermark: verdict } : { time: verdict, watermark: undefined },
+  const verdict = verdictFor(context, policy, time);
+  const isProcessingTime = readsClock(steps.definitionOf(time));
+  if (context.eventTimes.has(time.id)) context.eventTimes.add(verdict.id);
+  const spec = { policy, time, arrival, partition, append, verdict, isProcessingTime };
+  return { spec, timing: timingAfter(spec) };
+}
+
+const verdictFor = ({ namer }: Context, policy: TimePolicy, time: Ref): Ref =>
+  policy.kind === "delay" ? namer.ref(FLOAT, "watermark") : namer.ref(time.type, time.label);
+
+const timingAfter = (clock: ClockSpec): Timing =>
+  clock.policy.kind === "delay"
+    ? { time: clock.time, watermark: clock.verdict, clock }
+    : { time: clock.verdict, watermark: undefined, clock };
+
+/** The rows' own event time, with a watermark if any can be had. */
+export const eventTiming = (rows: Rows, span: Span): Timing =>
+  rows.relation.isUntimed ? withWatermark(rows, rows.relation.time(span), span) : rows.relation.timing(span);
+
+/**
+ * Makes the watermark hold for `time`, taking it from the rows that reach this point unless it holds already.
+ * `followsResults` says to take it from them even if they are the results of windows.
+ */
+export function withWatermark(rows: Rows, time: Ref, span: Span, followsResults = false): Timing {
+  const { context, relation, steps } = rows;
+  const { closed, timeline, inputs } = relation;
+  const held = (ms: number, timing: Timing = { time, watermark: undefined }): Timing => {
+    rows.rebase({ kind: "hold", input: steps, ms }, { timingOf: undefined });
+    return timing;
   };
+  const hasTimeout = context.emit?.timeoutMs !== undefined;
+  const isOnResults = closed !== undefined && (time.id === closed.end.id || time.id === closed.start.id);
+  // Results of windows are never late, as they come before the watermark that closed them.
+  if (isOnResults && !(followsResults && readsLiveStream(context, inputs) && !closed.followsClock && !hasTimeout))
+    return held(time.id === closed.end.id ? 0 : closed.longestMs);
+  const known = relation.timingOf?.(time, span);
+  if (known !== undefined) return held(known.behindMs, known);
+  const policy = timePolicy(context, inputs, span);
+  if (policy !== undefined && timeline !== undefined) {
+    const { spec, timing } = clockFor(context, policy, timeline, steps, time, span);
+    rows.rebase({ kind: "clock", input: steps, spec });
+    return timing;
+  }
+  if (policy === undefined || (!isLive(context, inputs) && flowOf(context, relation) !== "round"))
+    return held(Infinity);
+  if (relation.isRunning || (relation.isGrouped && closed === undefined)) {
+    fail(
+      "no_watermark",
+      `these windows could never close, as nothing says how far ${time.label} has come`,
+      span,
+      "over another window's results, use its window_start or window_end as the time",
+    );
+  }
+  if (hasTimeout)
+    fail(
+      "unsupported",
+      `EMIT TIMEOUT cannot follow ${time.label} after a join or an analytic function`,
+      span,
+      "use the event time",
+    );
+  const append = rows.appendRef();
+  inArrivalOrder(rows, []);
+  return addKeyClock(rows, [], { policy, time, arrival: undefined, append }, false);
+}
+
+function addKeyClock(
+  rows: Rows,
+  keys: readonly Ref[],
+  own: Pick<ClockSpec, "policy" | "time" | "arrival" | "append">,
+  hasFloor: boolean,
+): Timing {
+  const { context, relation } = rows;
+  const clock = { ...own, partition: undefined, verdict: verdictFor(context, own.policy, own.time) };
+  const id = context.namer.clockId();
+  rows.addStateful(
+    { kind: "clock", ...clock, id, keys, hasFloor, waitsForAppends: readsLiveStream(context, relation.inputs) },
+    { keyTimes: keys.length > 0 ? { clock: id, keys } : undefined, timingOf: undefined },
+  );
+  return { ...timingAfter(clock), clock: { ...clock, isGathered: true } };
+}
+
+/** Gives each key a watermark of its own. The clock that `timing` came from is left to follow only what holds for all. */
+export function timeByKey(rows: Rows, keys: readonly Ref[], timing: Timing): Timing {
+  const { clock } = timing;
+  if (clock === undefined) return timing;
+  const { steps, relation } = rows;
+  const { part } = relation.timeline?.() ?? {};
+  // Each file and each of its partitions is in order by itself, whenever it is read.
+  const parts = [clock.partition, part && steps.define(part, "file")].flatMap((ref) => ref ?? []);
+  const [append, hasFloor] = [rows.appendRef(), !clock.isGathered];
+  clock.isFloor = hasFloor;
+  if (relation.timeline !== undefined && relation.inputs.length === 1) place(rows, keys);
+  else inArrivalOrder(rows, keys);
+  const own = addKeyClock(
+    rows,
+    [...keys, ...parts],
+    { policy: clock.policy, time: clock.time, arrival: clock.arrival, append },
+    hasFloor,
+  );
+  if (parts.length > 0) rows.change({ keyTimes: undefined });
+  return { ...own, clock };
 }

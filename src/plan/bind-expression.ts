@@ -4,22 +4,30 @@ import { hasName } from "../data/names.ts";
 import { closest } from "../data/suggest.ts";
 import { ANY, BOOL, type DataType, EVENT_TIME, FLOAT, INT, NULL, STRING, TIME, typeName } from "../data/types.ts";
 import type { ScalarFunction } from "../functions/definition.ts";
+import type { JavaScriptFunction } from "../functions/javascript.ts";
+import { scalarOf } from "../functions/lookup.ts";
 import { entriesNamed, functionNames, SCALARS } from "../functions/registry.ts";
 import type * as ast from "../sql/ast.ts";
 import { exprsIn } from "../sql/ast.ts";
-import { checkedPrecision, typeNamed } from "../sql/type-parser.ts";
+import { defaultColumnName } from "../sql/column-name.ts";
+import { typeSql } from "../sql/sql-text.ts";
+import { checkedPrecision, checkWidth, decimalType, typeNamed } from "../sql/type-parser.ts";
 import { checkedInterval, kindAt, numberOf, overloadFor, unitOf, VALUE_TYPES, zoneOf } from "./bind-arguments.ts";
 import { FORMS } from "./bind-operators.ts";
-import { cast, coerce, type Located, labelOf } from "./coercion.ts";
-import { type Context, originOf, sessionZone } from "./context.ts";
-import type { Lambda } from "./expr.ts";
+import { isAnalytic } from "./call-kinds.ts";
+import { CONVERTED_ID, cast, coerce, type Located, labelOf } from "./coercion.ts";
+import { type Context, javaScriptFunction, originOf, sessionZone } from "./context.ts";
+import type { Call, Lambda, Ref } from "./expr.ts";
 import { type Constant, type Expr, literal, logic } from "./expr.ts";
+import type { Settings } from "./settings.ts";
 
 /** What the names in an expression refer to. */
 export interface Scope {
   readonly context: Context;
   /** Binds references and whatever else the scope gives a meaning; undefined leaves the rest to the general rules. */
   resolve(expr: ast.Expr): Expr | undefined;
+  /** How many parameters of lambdas are in scope. */
+  readonly paramCount?: number;
 }
 
 export const locate = (scope: Scope, expr: ast.Expr): Located => ({
@@ -70,10 +78,75 @@ export function fieldIn(context: Context, { expr, span }: Located, name: string)
     context.warnings.add(
       `the first rows have no field "${name}" in ${labelOf(context, span)}; did you mean "${near}"?`,
     );
-  return { kind: "field", args: [expr], name, type: ANY };
+  return asPart(context, { kind: "field", args: [expr], name, type: ANY }, partType(expr.type, name), span);
 }
 
-function bindCall(scope: Scope, call: ast.Call): Expr {
+/** The declared type of an element or a member, if it has one. */
+export function partType({ element, members }: DataType, key: unknown): DataType | undefined {
+  const member =
+    typeof key === "number"
+      ? members?.[key - 1]
+      : members?.find(({ name }) => name.toLowerCase() === String(key).toLowerCase());
+  return element ?? member?.type;
+}
+
+/** A part of a nested value is stored as JSON, so its type is given back when it is taken out. */
+export const asPart = (context: Context, expr: Expr, type: DataType | undefined, span: Span): Expr =>
+  type === undefined || type.kind === "null" ? expr : cast(context, { expr, span }, type);
+
+export const scalarCall = (context: Context, name: string, ...args: Expr[]): Expr =>
+  callOf(entriesNamed(SCALARS, name, context.script.dialect)[0], args);
+
+export const recordOf = (context: Context, fields: readonly (readonly [name: string, value: Located])[]): Expr =>
+  scalarCall(
+    context,
+    "named_record",
+    ...fields.flatMap(([name, value]) => [literal(name, STRING), coerce(context, value, ANY)]),
+  );
+
+/** Calls whose value or type follows from how their arguments are written. */
+function bindReflective(scope: Scope, name: string, { args, span }: ast.Call): Expr | undefined {
+  const { context } = scope;
+  if (name === "to_type_name" && args.length === 1)
+    return literal(typeSql(bindExpression(scope, args[0]).type), STRING);
+  if (name !== "json_encode") return undefined;
+  const fields = () => args.map((arg) => [defaultColumnName(context.script, arg), locate(scope, arg)] as const);
+  const record = args[0]?.kind === "star" ? bindExpression(scope, args[0]) : recordOf(context, fields());
+  return scalarCall(context, "to_json_string", coerce(context, { expr: record, span }, ANY));
+}
+
+function withPartTypes(context: Context, name: string, call: Expr, span: Span): Expr {
+  if (call.kind !== "call") return call;
+  const given = call.args.map((arg) => (arg.kind === "cast" && arg.type.kind === "any" ? arg.args[0] : arg));
+  if (name === "tuple_cast" || name === "tuple")
+    return {
+      ...call,
+      type: { kind: "nested", shape: "array", members: given.map(({ type }) => ({ name: "", type })) },
+    };
+  if (name !== "array_element" && name !== "tuple_element") return call;
+  return asPart(context, call, partType(given[0].type, given[1].kind === "literal" ? given[1].value : undefined), span);
+}
+
+/** Its arguments and its result are converted to the declared types. */
+export function javaScriptArgs(
+  scope: Scope,
+  { name, params }: JavaScriptFunction,
+  args: readonly ast.Expr[],
+  span: Span,
+): Expr[] {
+  if (args.length !== params.length)
+    fail(
+      "arguments",
+      `these are not the arguments of ${name}`,
+      span,
+      `write ${name}(${params.map((param) => param.name).join(", ")})`,
+    );
+  return args.map((arg, i) =>
+    coerce(scope.context, { expr: cast(scope.context, locate(scope, arg), params[i].type), span }, ANY),
+  );
+}
+
+export function bindCall(scope: Scope, call: ast.Call): Expr {
   const { context } = scope;
   const { args, span } = call;
   const name = call.name.toLowerCase();
@@ -81,6 +154,17 @@ function bindCall(scope: Scope, call: ast.Call): Expr {
     if (!functionNames().includes(name)) unknownFunction(call);
     fail("arguments", `${call.name} is not an aggregate, so it takes no DISTINCT, FILTER or OVER`, span);
   }
+  const own = javaScriptFunction(context, name);
+  if (own !== undefined) {
+    failOnFault(span, () => scalarOf(own));
+    return cast(
+      context,
+      { expr: { kind: "call", scalar: own, args: javaScriptArgs(scope, own, args, span), type: ANY }, span },
+      own.returns,
+    );
+  }
+  if (isAnalytic(context, call) || name === "array_join")
+    fail("syntax", `${call.name} cannot stand here`, span, "compute it in a subquery");
   if ((name === "plus" || name === "minus") && args.length === 2) {
     const [time, interval] = name === "plus" && args[0].kind === "interval" ? [args[1], args[0]] : args;
     if (interval.kind === "interval")
@@ -111,11 +195,11 @@ function bindCall(scope: Scope, call: ast.Call): Expr {
       span,
     );
   }
-  const conversion = bindConversion(scope, name, call);
-  if (conversion !== undefined) return conversion;
-  return entriesNamed(SCALARS, name, context.script.dialect).length > 0
-    ? bindScalar(scope, name, args, span)
-    : unknownFunction(call);
+  const special = bindReflective(scope, name, call);
+  if (special !== undefined) return special;
+  if (entriesNamed(SCALARS, name, context.script.dialect).length === 0)
+    return bindConversion(scope, name, call) ?? unknownFunction(call);
+  return withPartTypes(context, name, bindScalar(scope, name, args, span), span);
 }
 
 function unknownFunction({ name, span }: ast.Call): never {
@@ -137,16 +221,30 @@ const TIME_CONVERSIONS = new Map([
 /** `to_int32(x)`, `to_datetime64(x, 3, 'UTC')`, `to_float64_or_null(x)` and the like. */
 function bindConversion(scope: Scope, name: string, { args, span }: ast.Call): Expr | undefined {
   const [, target = "", fallback] = /^to_(\w+?)(?:_or_(null|zero))?$/.exec(name === "date" ? "to_date" : name) ?? [];
-  let type = TIME_CONVERSIONS.get(target) ?? typeNamed(target, "timeplus");
-  if (type === undefined || type.kind === "any") return undefined;
   const [value, ...rest] = args;
+  checkWidth(target, span);
+  const scale = () => rest.splice(0, 1).map((arg) => numberOf(arg, "the scale"));
+  let type = /^decimal(32|64)?$/.test(target)
+    ? decimalType(target === "decimal" ? "decimal32" : target, scale(), span)
+    : (TIME_CONVERSIONS.get(target) ?? typeNamed(target, "timeplus"));
+  if (type === undefined || type.kind === "any") return undefined;
   const digits = target === "datetime64" ? rest.shift() : undefined;
   const zone = type.kind === "time" || type.kind === "date" ? rest.shift() : undefined;
   if (value === undefined || rest.length > 0)
     fail("arguments", `these are not the arguments of ${name}`, span, `write ${name}(value)`);
   if (digits) type = { ...type, precision: checkedPrecision(numberOf(digits, "the number of digits"), digits.span) };
   if (zone) type = { ...type, zone: zoneOf(zone) };
-  const converted = cast(scope.context, locate(scope, value), type, fallback !== undefined);
+  const operand = locate(scope, value);
+  const { catalog } = scope.context;
+  // Timeplus's to_time reads the month first. A file's own spelling still decides for its fields.
+  const settings: Settings =
+    target === "time" && !operand.expr.type.origin ? { date_order: "mdy", ...catalog.settings } : catalog.settings;
+  const converted = cast(
+    { ...scope.context, catalog: { ...catalog, settings } },
+    operand,
+    type,
+    fallback !== undefined,
+  );
   return fallback === "zero"
     ? { kind: "coalesce", args: [converted, cast(scope.context, { expr: literal(0, INT), span }, type)], type }
     : converted;
@@ -154,10 +252,19 @@ function bindConversion(scope: Scope, name: string, { args, span }: ast.Call): E
 
 function bindLambda(scope: Scope, { params, body }: ast.Lambda): Lambda {
   const { context } = scope;
-  const refs = params.map((name) => context.namer.ref(ANY, name));
+  const { paramCount = 0 } = scope;
+  // Their ids follow from their places, so that lambdas which are written alike are equal.
+  const refs = params.map(
+    (label, i): Ref => ({ kind: "ref", id: CONVERTED_ID - 1 - paramCount - i, type: ANY, label }),
+  );
   const paramOf = (expr: ast.Expr) => (expr.kind === "reference" ? refs[params.indexOf(expr.name)] : undefined);
   const resolve = (expr: ast.Expr) => paramOf(expr) ?? (exprsIn(expr).some(paramOf) ? undefined : scope.resolve(expr));
-  return { kind: "lambda", params: refs, args: [bindAs({ context, resolve }, body, ANY)], type: ANY };
+  return {
+    kind: "lambda",
+    params: refs,
+    args: [bindAs({ context, resolve, paramCount: paramCount + refs.length }, body, ANY)],
+    type: ANY,
+  };
 }
 
 const constant = (value: Constant["value"]): Constant => ({ kind: "constant", value, type: ANY });
@@ -186,10 +293,11 @@ function bindScalar(scope: Scope, name: string, written: readonly ast.Expr[], sp
   failOnFault(span, () =>
     scalar.check?.(args.map((arg) => (arg.kind === "literal" || arg.kind === "constant" ? arg.value : undefined))),
   );
-  return callOf(scalar, args, zone);
+  const call = callOf(scalar, args, zone);
+  return scalar.isVolatile ? { ...call, nonce: context.namer.ref(ANY, name).id } : call;
 }
 
-export function callOf(scalar: ScalarFunction, args: readonly Expr[], zone?: string): Expr {
+export function callOf(scalar: ScalarFunction, args: readonly Expr[], zone?: string): Call {
   const type = scalar.returns === "first" ? { kind: args[0].type.kind } : scalar.returns;
   return {
     kind: "call",

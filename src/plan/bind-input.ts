@@ -63,10 +63,12 @@ class InputBinder {
       timeline: () => ({
         arrival: this.fields.optional(ARRIVAL_FIELD),
         partition: hasName(this.fields.names, PARTITION_FIELD) ? this.fields.optional(PARTITION_FIELD) : undefined,
+        part: profile.partCount > 1 ? this.fields.special("part") : undefined,
       }),
       inputs: [profile.name],
     };
     this.scope = new RowScope(context, base, alias?.text ?? profile.name);
+    this.scope.isSealed = true;
   }
 
   relation(): Relation {
@@ -225,7 +227,7 @@ class InputBinder {
     const { context, scope } = this;
     const written = this.timestampBy ?? this.declaration?.eventTime;
     const name =
-      written?.kind === "member" && scope.isQualifier(written.target)
+      written?.kind === "member" && scope.sourceNamed(written.target)
         ? written.name.text
         : written?.kind === "reference"
           ? written.name
@@ -280,6 +282,7 @@ class InputBinder {
       time = this.preferOwnTime(usual, usual === own ? stored(ARRIVAL_FIELD) : undefined, span);
     }
     scope.steps.require(time, `${time.label} is missing, so the row has no event time`);
+    context.eventTimes.add(time.id);
     return time;
   }
 

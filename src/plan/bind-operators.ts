@@ -4,9 +4,19 @@ import { UNIT_MS } from "../data/calendar.ts";
 import { fail, type Span } from "../data/errors.ts";
 import { readSpelling } from "../data/time-spelling.ts";
 import { BOOL, type DataType, FLOAT, INT, isNumeric, isTemporal, NULL, NUMBER, TIME, typeName } from "../data/types.ts";
+import { MOST_DECIMAL_DIGITS } from "../sql/type-parser.ts";
 import { coerce, type Located, labelOf, unify } from "./coercion.ts";
 import { type Context, originOf, timeStyleOf } from "./context.ts";
-import { type Arithmetic, type ComparisonOperator, type Expr, float, type Literal, literal, logic } from "./expr.ts";
+import {
+  type Arithmetic,
+  type ComparisonOperator,
+  calculate,
+  type Expr,
+  float,
+  type Literal,
+  literal,
+  logic,
+} from "./expr.ts";
 
 export interface Form {
   readonly least: number;
@@ -28,25 +38,27 @@ const unary = (lower: (context: Context, operand: Located) => Expr): Form => ({
 
 const negated = (form: Form): Form => ({ ...form, lower: (...args) => logic("not", form.lower(...args)) });
 
-const holdsTimes = (context: Context, { expr }: Located): boolean =>
+export const holdsTimes = (context: Context, { expr }: Located): boolean =>
   isTemporal(expr.type) || originOf(context, expr.type).field?.times === "text";
 
 function arithmetic(context: Context, operator: Arithmetic["operator"], left: Located, right: Located): Expr {
   if (operator === "-" && holdsTimes(context, left) && holdsTimes(context, right)) {
     const [to, from] = [left, right].map((operand) => coerce(context, operand, TIME));
-    const elapsed: Expr = { kind: "arithmetic", operator, args: [to, from], type: FLOAT, rejectsZero: false };
-    return {
-      kind: "arithmetic",
-      operator: "/",
-      args: [elapsed, float(UNIT_MS.second)],
-      type: FLOAT,
-      rejectsZero: false,
-    };
+    return calculate(calculate(to, "-", from, FLOAT), "/", float(UNIT_MS.second));
   }
   const [a, b] = [left, right].map((operand) => coerce(context, operand, NUMBER));
   const kinds = [a.type.kind, b.type.kind];
   const type = operator === "/" || kinds.includes("float") ? FLOAT : kinds.includes("number") ? NUMBER : INT;
-  return { kind: "arithmetic", operator, args: [a, b], type, rejectsZero: context.script.dialect === "asa" };
+  const [first, second] = [a, b].map((operand) => (operand.type.kind === "int" ? 0 : (operand.type.scale ?? NaN)));
+  const scale = operator === "*" ? first + second : Math.max(first, second);
+  const isDecimal = type === FLOAT && operator !== "/" && scale <= MOST_DECIMAL_DIGITS;
+  return {
+    kind: "arithmetic",
+    operator,
+    args: [a, b],
+    type: isDecimal ? { ...FLOAT, digits: MOST_DECIMAL_DIGITS, scale } : type,
+    rejectsZero: context.script.dialect === "asa",
+  };
 }
 
 const spellsTime = ({ expr }: Located): boolean =>
@@ -224,3 +236,12 @@ export const FORMS = new Map<string, Form>(
     nullif: NULL_IF,
   } satisfies Record<string, Form>),
 );
+
+/** An operator on expressions that the planner has made. */
+export function formOf(context: Context, name: string, span: Span, ...args: Expr[]): Expr {
+  return (FORMS.get(name) as Form).lower(
+    context,
+    args.map((expr) => ({ expr, span })),
+    span,
+  );
+}

@@ -1,20 +1,33 @@
 import { fail, type Span } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
-import { closest, matchName } from "../data/suggest.ts";
-import { EVENT_TIME } from "../data/types.ts";
+import { closest, matchName, suggestion } from "../data/suggest.ts";
+import { EVENT_TIME, INT } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
-import { locate } from "./bind-expression.ts";
+import { numberOf } from "./bind-arguments.ts";
+import { timeByKey, withWatermark } from "./bind-clock.ts";
+import { locate, scalarCall } from "./bind-expression.ts";
 import { bindInput } from "./bind-input.ts";
-import { bindSelect, distinct, NO_TAIL, sortedByOutput, type Tail } from "./bind-select.ts";
+import type { BoundSource } from "./bind-join.ts";
+import { bindJoin, sidesOf } from "./bind-join.ts";
+import { bindMatch } from "./bind-match.ts";
+import { bindSelect, distinct } from "./bind-select.ts";
+import type { Tail } from "./bind-sort.ts";
+import { NO_TAIL, sortedByOutput } from "./bind-sort.ts";
 import { bindStream } from "./bind-stream.ts";
 import { bindUnion } from "./bind-union.ts";
-import { bindWindowFunction, withWatermark } from "./bind-window.ts";
+import { bindApply, unnest } from "./bind-unnest.ts";
+import { bindChangelog, bindDedup } from "./bind-updates.ts";
+import { bindWindowFunction } from "./bind-window.ts";
 import { cast, labelOf } from "./coercion.ts";
 import type { Context, StepDefinition } from "./context.ts";
-import { float } from "./expr.ts";
+import { calculate, float, literal } from "./expr.ts";
+import { selectsOfWindows } from "./group-windows.ts";
+import { withoutMacros } from "./macros.ts";
 import type { Relation } from "./relation.ts";
+import { named } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";
-import { partitioned } from "./schemes.ts";
+import { Rows } from "./rows.ts";
+import { partition } from "./schemes.ts";
 import { querySettings } from "./settings.ts";
 
 /** The steps in scope after a query's WITH, latest first. */
@@ -58,8 +71,14 @@ function bindNested(context: Context, query: ast.Query): Relation {
 
 function bindBody(context: Context, body: ast.Query["body"], tail: Tail): Relation {
   if (body.kind === "select") {
-    const from = body.from ? bindSource(context, body.from) : oneRow(context);
-    return bindSelect(context, body, from, body.from && qualifierOf(body.from), tail);
+    const windows = selectsOfWindows(body)?.map(({ id, select }) =>
+      bindBody({ ...context, windowId: id }, select, NO_TAIL),
+    );
+    if (windows !== undefined) return sortedByOutput(context, bindUnion(context, windows, false, body.span), tail);
+    const { relation, qualifier } = body.from
+      ? bindSource(context, body.from)
+      : { relation: oneRow(context), qualifier: undefined };
+    return bindSelect(context, body, relation, qualifier, tail);
   }
   if (body.kind === "query") return sortedByOutput(context, bindQuery(context, body), tail);
   const sides = body.sides.map((side, i) => {
@@ -88,31 +107,97 @@ function oneRow(context: Context): Relation {
 }
 
 function qualifierOf({ alias, table }: Pick<ast.Source, "alias" | "table">): string | undefined {
-  if (alias !== undefined || (table.kind !== "named" && table.kind !== "function")) return alias?.text;
-  return table.kind === "named" ? table.name.text : qualifierOf({ table: table.table });
+  if (alias !== undefined) return alias.text;
+  return table.kind === "named"
+    ? table.name.text
+    : table.kind === "function"
+      ? qualifierOf({ table: table.table })
+      : undefined;
 }
 
-function bindSource(context: Context, source: ast.Source): Relation {
-  const relation = bindTable(context, source);
-  return source.shardBy ? partitioned(new RowScope(context, relation, qualifierOf(source)), source.shardBy) : relation;
+const scopeOver = (context: Context, { relation, qualifier }: BoundSource): RowScope =>
+  new RowScope(context, relation, qualifier);
+
+function bindSource(context: Context, source: ast.Source): BoundSource {
+  const { timelineKeys, timestampBy, shardBy } = source;
+  const bound = { relation: bindTable(context, source), qualifier: qualifierOf(source) };
+  if (timelineKeys === undefined && shardBy === undefined) return bound;
+  const scope = scopeOver(context, bound);
+  if (timelineKeys && timestampBy) {
+    const timing = timeByKey(
+      scope,
+      timelineKeys.map((key) => scope.define(key)),
+      scope.relation.timing(timestampBy.span),
+    );
+    scope.change({ timing: () => timing });
+  }
+  if (shardBy) partition(scope, shardBy);
+  return { ...bound, relation: scope.current };
+}
+
+const TABLE_FUNCTIONS = ["tumble", "hop", "session", "table", "history", "dedup", "changelog", "rowify", "numbers"];
+
+function bindTableFunction(context: Context, source: ast.Source, table: ast.TableFunction): Relation {
+  const name = table.name.text.toLowerCase();
+  if (!TABLE_FUNCTIONS.includes(name))
+    fail(
+      "unknown_function",
+      `there is no table function "${name}"`,
+      table.name.span,
+      suggestion(name, TABLE_FUNCTIONS, "table functions"),
+    );
+  const own = { ...context, isTable: context.isTable || name === "table", isRaw: context.isRaw || name === "history" };
+  const scope = new RowScope(context, bindTable(own, { ...source, table: table.table }), qualifierOf(source));
+  if (name === "tumble" || name === "hop" || name === "session") return bindWindowFunction(scope, name, table);
+  if (name === "dedup") return bindDedup(scope, table);
+  if (name === "changelog") return bindChangelog(scope, table);
+  if (table.args.length > 0) fail("arguments", `${name} takes only a source`, table.span);
+  if (name !== "rowify") return scope.relation;
+  const { timeline } = scope.relation;
+  return { ...scope.relation, isRowified: true, timeline: timeline && (() => ({ ...timeline(), append: undefined })) };
+}
+
+function bindNumbers(context: Context, { args, span }: ast.Table & { kind: "numbers" }): Relation {
+  const [from, count] =
+    args.length === 1 ? [0, numberOf(args[0], "the count")] : args.map((arg) => numberOf(arg, "this"));
+  if (
+    args.length > 2 ||
+    !Number.isInteger(from) ||
+    !(Number.isInteger(count) && count >= 0 && count <= LIMITS.arrayElements)
+  )
+    fail("arguments", `numbers takes [from,] a count of at most ${LIMITS.arrayElements}`, span);
+  const rows = new Rows(context, oneRow(context));
+  const { key } = unnest(rows, { expr: scalarCall(context, "range", float(count)), span });
+  return {
+    ...rows.current,
+    entries: [named("number", calculate(key, "+", literal(from, INT)))],
+    arrival: () => [float(0), key],
+  };
 }
 
 function bindTable(context: Context, source: ast.Source): Relation {
   const { table } = source;
-  if (table.kind === "subquery") return retimed(context, bindNested(context, table.query), source);
-  if (table.kind === "function") {
-    const name = table.name.text.toLowerCase();
-    if (name === "session" || name === "dedup" || name === "changelog")
-      fail("unsupported", `${name}() is not supported yet`, table.name.span);
-    if (!["table", "tumble", "hop"].includes(name))
-      fail("unknown_function", `there is no table function "${name}"`, table.name.span, "use tumble, hop or table");
-    const inner = bindTable(name === "table" ? { ...context, isTable: true } : context, {
-      ...source,
-      table: table.table,
-    });
-    return name === "table" ? inner : bindWindowFunction(context, inner, qualifierOf(source), table);
+  switch (table.kind) {
+    case "subquery":
+      return retimed(context, bindNested(context, table.query), source);
+    case "function":
+      return bindTableFunction(context, source, table);
+    case "numbers":
+      return bindNumbers(context, table);
+    case "join":
+      return bindJoin(context, table, bindSource(context, table.left), bindSource(context, table.right));
+    case "apply": {
+      const left = bindSource(context, table.left);
+      return bindApply(scopeOver(context, left), sidesOf(left), table);
+    }
+    case "match":
+      return bindMatch(scopeOver(context, bindSource(context, table.left)), table);
+    case "named":
+      return bindNamed(context, source, table);
   }
-  if (table.kind !== "named") return fail("unsupported", "this source is not supported yet");
+}
+
+function bindNamed(context: Context, source: ast.Source, table: ast.Table & { kind: "named" }): Relation {
   const { text, span } = table.name;
   const [step] = matchName(text, context.steps, ({ name }) => name);
   if (step !== undefined) return retimed(context, bindNested({ ...context, steps: step.steps }, step.query), source);
@@ -121,12 +206,8 @@ function bindTable(context: Context, source: ast.Source): Relation {
   const stored = context.catalog.stored?.(text);
   if (stored?.kind === "stream") return retimed(context, bindStream(context, stored), source);
   if (stored !== undefined) {
-    const { script } = stored;
-    return retimed(
-      context,
-      bindQuery({ ...context, script, steps: [], emit: undefined }, script.statements[0] as ast.Query),
-      source,
-    );
+    const own = { ...context, script: stored.script, steps: [], emit: undefined };
+    return retimed(context, bindQuery(own, withoutMacros(own, own.script.statements[0] as ast.Query)), source);
   }
   const near = closest(text, [...context.steps.map(({ name }) => name), ...context.catalog.inputNames]);
   if (context.catalog.stored)
@@ -150,8 +231,10 @@ function retimed(context: Context, relation: Relation, source: ast.Source): Rela
   if (timestampBy === undefined) return relation;
   const scope = new RowScope(context, relation, qualifierOf(source));
   const label = labelOf(context, timestampBy.span);
-  const time = scope.steps.define(cast(context, locate(scope, timestampBy), EVENT_TIME), label);
+  const value = cast(context, locate(scope, timestampBy), EVENT_TIME);
+  const time = scope.steps.define(value, label);
+  context.eventTimes.add(time.id);
   scope.steps.require(time, `${label} is missing, so the row has no event time`);
-  const { draft, timing } = withWatermark(scope, time, timestampBy.span);
-  return { ...relation, draft, time: () => time, timing: () => timing, closed: undefined };
+  const timing = withWatermark(scope, time, timestampBy.span);
+  return { ...scope.current, time: () => time, timing: () => timing, isUntimed: false, closed: undefined };
 }

@@ -3,14 +3,16 @@
 import type { Span } from "../data/errors.ts";
 import { type DataType, EVENT_TIME, FLOAT, INT } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
+import { called } from "../sql/ast.ts";
 import { clockFor, timePolicy } from "./bind-clock.ts";
 import { bindAs, locate } from "./bind-expression.ts";
-import { FORMS } from "./bind-operators.ts";
-import { EVENT_TIME_FIELD, type StreamProfile } from "./catalog.ts";
+import { withStreamMode } from "./bind-updates.ts";
+import { DELTA_FIELD, EVENT_TIME_FIELD, type StreamProfile } from "./catalog.ts";
 import { cast } from "./coercion.ts";
 import type { Context } from "./context.ts";
+import { readsOf } from "./context.ts";
 import type { Draft } from "./draft.ts";
-import { type ComparisonOperator, type Expr, float, literal, type Ref, readsClock, refsOf } from "./expr.ts";
+import { calculate, choose, compare, type Expr, literal, MIRRORED, type Ref, readsClock, refsOf } from "./expr.ts";
 import type { Bound, ColumnSource, InputColumn, StreamRead } from "./nodes.ts";
 import { type NamedEntry, named, once, type Relation, type Timing } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";
@@ -29,10 +31,18 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
   const position = stored({ kind: "position" }, INT, "_tp_sn");
   const arrival = stored({ kind: "arrival" }, EVENT_TIME, "_tp_append_time");
   const append = stored({ kind: "append" }, FLOAT, "append");
+  const stamp = stored({ kind: "stamp" }, FLOAT, "commit order");
+  const { seek_to: seekTo } = context.settings;
+  const mode = context.isRaw ? "append" : stream.mode;
+  const isKeyed = mode === "versioned_kv" || mode === "changelog_kv";
+  context.eventTimes.add(time.id);
   const read: StreamRead = {
     stream: stream.id,
     isTable: context.isTable,
-    seekTo: context.settings.seek_to,
+    seekTo,
+    hasSnapshot: isKeyed && (context.isTable || (seekTo ?? "earliest") === "earliest"),
+    isPinned: isKeyed,
+    isArrivalTimed: stream.isArrivalTimed,
     time,
     position,
     holders: new Map([
@@ -53,12 +63,13 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
     definition: { name, fallback, isAlias },
   }: StreamProfile["columns"][number]): NamedEntry => {
     const value = once((): Expr => {
+      if (stream.isRandom) return steps.define(computed(fallback ?? randomValue(type, name.span), type), name.text);
       if (isAlias) return steps.define(computed(fallback as ast.Expr, type), name.text);
       const ref = stored({ kind: "stored", id }, type, name.text);
       const filler = since > 0 && fallback !== undefined ? computed(fallback, type) : undefined;
       // The rows from before the column was added have its default, unless that would differ at each reading.
       if (filler === undefined || readsClock(filler)) return ref;
-      const isOld = formOf(own, "less", position, literal(since, INT));
+      const isOld = compare(position, "<", literal(since, INT));
       return steps.define({ kind: "case", args: [isOld, filler, ref], type }, name.text);
     });
     return { kind: "named", name: name.text, value };
@@ -66,18 +77,17 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
   const shard = once((): Expr => {
     const key = stream.sharding ? bindAs(scope, stream.sharding, INT) : position;
     const count = literal(stream.shards, INT);
-    return steps.define(
-      formOf(own, "modulo", formOf(own, "plus", formOf(own, "modulo", key, count), count), count),
-      "_tp_shard",
-    );
+    return steps.define(calculate(calculate(calculate(key, "%", count), "+", count), "%", count), "_tp_shard");
   });
   const entries = (isAlias: boolean) =>
     stream.columns.filter(({ definition }) => definition.isAlias === isAlias).map(entryOf);
+  const visible = entries(false);
+  const deltas = visible.filter(({ name }) => name === DELTA_FIELD);
   const clock: Draft = { kind: "clock", input: steps, spec: undefined };
   const timeline = () => ({ arrival, partition: undefined, append });
   const relation: Relation = {
     draft: clock,
-    entries: [...entries(false), named(EVENT_TIME_FIELD, time)],
+    entries: [...visible.filter((entry) => !deltas.includes(entry)), named(EVENT_TIME_FIELD, time), ...deltas],
     hidden: [
       ...entries(true),
       named(position.label, position),
@@ -93,36 +103,32 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
       clock.spec = judged.spec;
       return judged.timing;
     }),
-    arrival: () => [float(0), position],
+    arrival: () => [stamp, position],
     timeline,
     inputs: [input],
   };
   const scope: RowScope = new RowScope(own, relation);
-  return relation;
+  scope.isSealed = true;
+  const isRetraction = deltas.length > 0 && !context.isRaw && compare(deltas[0].value(undefined), "<", literal(0, INT));
+  const sign = isRetraction
+    ? steps.define(choose(isRetraction, literal(-1, INT), literal(1, INT)), DELTA_FIELD)
+    : undefined;
+  return isKeyed || sign ? withStreamMode(new RowScope(context, relation), stream, read, sign) : relation;
 }
 
-function formOf(context: Context, name: string, ...args: Expr[]): Expr {
-  const span = { start: 0, end: 0 };
-  return FORMS.get(name)?.lower(
-    context,
-    args.map((expr) => ({ expr, span })),
-    span,
-  ) as Expr;
+/** For a column of a random stream that has no default. */
+function randomValue({ kind }: DataType, span: Span): ast.Expr {
+  const number = (value: number): ast.Expr => ({ kind: "literal", value, span });
+  if (kind === "string") return called("random_printable_ascii", [number(8)], span);
+  if (kind === "time" || kind === "date") return called("now64", [], span);
+  return kind === "nested"
+    ? { kind: "literal", value: null, span }
+    : called("modulo", [called("rand", [], span), number(kind === "bool" ? 2 : 100)], span);
 }
-
-const MIRRORED: Record<ComparisonOperator, ComparisonOperator> = {
-  "=": "=",
-  "<": ">",
-  "<=": ">=",
-  ">": "<",
-  ">=": "<=",
-};
 
 /** Notes the parts of a WHERE that compare a stream's bare `_tp_time` or `_tp_sn` with a constant. */
 export function noteBounds(context: Context, relation: Relation, condition: Expr): void {
-  // Above a LIMIT or an aggregate, leaving rows unread would change the result.
-  if ((relation.timeline ?? relation.windowing) === undefined) return;
-  for (const read of relation.inputs.flatMap((input) => context.streamReads.get(input) ?? []))
+  for (const read of readsOf(context, relation.inputs).filter(({ isPinned }) => !isPinned))
     for (const bound of boundsOf(read, condition)) read.bounds.push(bound);
 }
 

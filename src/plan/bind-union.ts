@@ -1,12 +1,14 @@
 import { fail, type Span } from "../data/errors.ts";
 import { byName, hasName, mergedNames } from "../data/names.ts";
-import { NULL } from "../data/types.ts";
-import { closedEntries } from "./bind-select.ts";
+import { INT, NULL } from "../data/types.ts";
+import { DELTA_FIELD } from "./catalog.ts";
 import { unify } from "./coercion.ts";
 import type { Context } from "./context.ts";
-import type { Draft, Steps } from "./draft.ts";
+import type { Steps, UnionDraft } from "./draft.ts";
 import { type Expr, float, literal, type Ref } from "./expr.ts";
+import type { Updates } from "./relation.ts";
 import {
+  closedEntries,
   type Entry,
   findColumn,
   isNamed,
@@ -30,7 +32,7 @@ class UnionBinder {
   private readonly sides: readonly Relation[];
   private readonly span: Span;
   private readonly steps: readonly Steps[];
-  private readonly draft: Draft & { kind: "union" };
+  private readonly draft: UnionDraft;
 
   constructor(context: Context, sides: readonly Relation[], span: Span) {
     this.context = context;
@@ -84,7 +86,11 @@ class UnionBinder {
       draft: this.draft,
       entries,
       hidden,
-      time: (span) => this.merge("event time", (side) => side.time(span)),
+      time: (span) => {
+        const time = this.merge("event time", (side) => side.time(span));
+        this.context.eventTimes.add(time.id);
+        return time;
+      },
       timing: once((span: Span) => ({
         time: this.merge("event time", (side) => side.timing(span).time),
         watermark: sides.some((side) => side.timing(span).watermark)
@@ -114,14 +120,31 @@ class UnionBinder {
       inputs: sides.flatMap((side) => side.inputs),
       scheme: this.scheme(),
       isRunning: sides.some((side) => side.isRunning),
+      isGrouped: sides.every((side) => side.isGrouped),
+      isUntimed: sides.some((side) => side.isUntimed),
+      mayRepeat: true,
+      updates: this.updates(),
       closed:
         closed.length < sides.length
           ? undefined
           : {
               start: this.merge("window_start", (side) => side.closed?.start),
               end: this.merge("window_end", (side) => side.closed?.end),
-              specs: closed.flatMap((each) => each.specs),
+              longestMs: Math.max(...closed.map((each) => each.longestMs)),
+              isFixed: closed.every((each) => each.isFixed && each.longestMs === closed[0].longestMs),
+              holdsEnd: closed.some((each) => each.holdsEnd),
+              isEarly: closed.some((each) => each.isEarly),
+              followsClock: closed.some((each) => each.followsClock),
             },
+    };
+  }
+
+  private updates(): Updates | undefined {
+    const { sides } = this;
+    if (!sides.some((side) => side.updates) || sides.some((side) => side.isRunning && !side.updates)) return undefined;
+    return {
+      delta: this.merge(DELTA_FIELD, (side) => side.updates?.delta ?? literal(1, INT)),
+      isExplicit: sides.some((side) => side.updates?.isExplicit),
     };
   }
 

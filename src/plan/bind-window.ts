@@ -1,22 +1,25 @@
-/** Tumbling and hopping windows in both spellings. */
+/** Timeplus's window functions, and what all windows share. */
 
-import { DAY, type Interval, intervalMs, isMonthUnit, UNIT_MONTHS, type Unit } from "../data/calendar.ts";
+import { DAY, type Interval, intervalMs, isMonthUnit, UNIT_MONTHS } from "../data/calendar.ts";
 import { fail, type Span } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
-import { type DataType, EVENT_TIME } from "../data/types.ts";
+import { BOOL, type DataType, EVENT_TIME } from "../data/types.ts";
 import { isTumbling, type WindowSpec } from "../data/windows.ts";
 import type * as ast from "../sql/ast.ts";
-import { checkedInterval, numberOf, textOf, unitOf, zoneOf } from "./bind-arguments.ts";
-import { clockFor, timePolicy } from "./bind-clock.ts";
-import { locate } from "./bind-expression.ts";
+import { checkedInterval, textOf, zoneOf } from "./bind-arguments.ts";
+import { withWatermark } from "./bind-clock.ts";
+import { bindAs, locate } from "./bind-expression.ts";
 import { EVENT_TIME_FIELD } from "./catalog.ts";
+import type { Located } from "./coercion.ts";
 import { cast, labelOf } from "./coercion.ts";
-import { type Context, isLive, sessionZone } from "./context.ts";
-import type { Draft } from "./draft.ts";
+import { sessionZone } from "./context.ts";
+import type { DraftStep } from "./draft.ts";
 import type { Ref } from "./expr.ts";
-import type { WindowsStep } from "./nodes.ts";
-import { isNamed, named, type Relation, type Timing } from "./relation.ts";
-import { RowScope } from "./row-scope.ts";
+import type { Closed } from "./relation.ts";
+import { isNamed, named, type Relation, type Timing, withoutNames } from "./relation.ts";
+import type { RowScope } from "./row-scope.ts";
+import type { Rows, RowsScope } from "./rows.ts";
+import type { WindowShape } from "./stateful-nodes.ts";
 
 const LONGEST_MS = 1000 * 366 * DAY;
 
@@ -25,7 +28,7 @@ function longestMs({ count, unit }: Interval): number {
   return isMonthUnit(unit) ? count * UNIT_MONTHS[unit] * 31 * DAY : intervalMs({ count, unit });
 }
 
-function checked(spec: WindowSpec, span: Span, order: string): WindowSpec {
+export function checkedGrid(spec: WindowSpec, span: Span, order: string): WindowSpec {
   const [size, slide] = [longestMs(spec.size), longestMs(spec.slide)];
   if (![size, slide].every((ms) => Number.isInteger(ms) && ms > 0 && ms <= LONGEST_MS)) {
     fail("bad_window", "a window lasts a whole number of milliseconds, from one up to 1000 years", span);
@@ -39,138 +42,127 @@ function checked(spec: WindowSpec, span: Span, order: string): WindowSpec {
   return spec;
 }
 
-export const boundType = ({ zone }: WindowSpec): DataType => (zone === "UTC" ? EVENT_TIME : { ...EVENT_TIME, zone });
+export function boundType(shape: WindowShape, time: Ref): DataType {
+  const zone = shape.kind === "grid" ? shape.spec.zone : time.type.zone;
+  return zone === undefined || zone === "UTC" ? EVENT_TIME : { ...EVENT_TIME, zone };
+}
 
-/** `tumble(source, [time,] size [, zone])` and `hop(source, [time,] slide, size [, zone])`. */
-export function bindWindowFunction(
-  context: Context,
-  source: Relation,
-  qualifier: string | undefined,
-  table: ast.Table & { kind: "function" },
-): Relation {
-  const isHop = table.name.text.toLowerCase() === "hop";
-  const usage = isHop
-    ? "write hop(source, [time,] slide, size), as in hop(readings, 10s, 1m)"
-    : "write tumble(source, [time,] size), as in tumble(readings, 1m)";
+/** How long the windows can be, and whether they all are. */
+export function extentOf(shape: WindowShape): Pick<Closed, "longestMs" | "isFixed" | "holdsEnd"> {
+  if (shape.kind === "sliding") return { longestMs: shape.sizeMs, isFixed: true, holdsEnd: true };
+  if (shape.kind === "session") return { longestMs: 2 * shape.maxMs, isFixed: false, holdsEnd: shape.closed === "end" };
+  const { size, zone, closed } = shape.spec;
+  const isFixed = zone === "UTC" && !isMonthUnit(size.unit);
+  return { longestMs: longestMs(size) + (zone === "UTC" ? 0 : DAY / 12), isFixed, holdsEnd: closed === "end" };
+}
+
+export function fixedMs(interval: Interval, span: Span): number {
+  const ms = intervalMs(interval);
+  return Number.isInteger(ms) && ms > 0 && ms <= LONGEST_MS
+    ? ms
+    : fail("bad_window", "this length is a whole number of milliseconds above zero, and not in months or years", span);
+}
+
+const USAGES = {
+  tumble: "write tumble(source, [time,] size), as in tumble(readings, 1m)",
+  hop: "write hop(source, [time,] slide, size), as in hop(readings, 10s, 1m)",
+  session: "write session(source, [time,] gap [, longest] [, [opens, closes]]), as in session(clicks, 30m)",
+};
+
+export function bindWindowFunction(scope: RowScope, name: keyof typeof USAGES, table: ast.TableFunction): Relation {
+  const { context } = scope;
+  const { span } = table;
   const args = [...table.args];
   const timeArg = args[0]?.kind === "interval" ? undefined : args.shift();
-  const zoneArg = args.length > 0 && textOf(args[args.length - 1]) !== undefined ? args.pop() : undefined;
+  const zoneArg =
+    name !== "session" && args.length > 0 && textOf(args[args.length - 1]) !== undefined ? args.pop() : undefined;
   const intervals = args.flatMap((arg) => (arg.kind === "interval" ? checkedInterval(arg.interval, arg.span) : []));
-  if (intervals.length !== args.length || args.length !== (isHop ? 2 : 1))
-    fail("bad_window", `these are not the arguments of ${table.name.text}`, table.span, usage);
+  const [open, close, ...extra] = args.slice(intervals.length);
+  const [least, most] = { tumble: [1, 1], hop: [2, 2], session: [1, 2] }[name];
+  const hasConditions = name === "session" && close !== undefined && extra.length === 0;
+  if (intervals.length < least || intervals.length > most || (open !== undefined && !hasConditions))
+    fail("bad_window", `these are not the arguments of ${table.name.text}`, span, USAGES[name]);
 
-  const scope = new RowScope(context, source, qualifier);
-  const time = windowTime(scope, timeArg, table.span);
-  const zone = zoneArg ? zoneOf(zoneArg) : (time.type.zone ?? sessionZone(context));
-  const spec = checked(
-    { slide: intervals[0], size: intervals[intervals.length - 1], closed: "start", offsetMs: 0, zone },
-    table.span,
-    usage,
+  const time = windowTime(scope, timeArg, span);
+  let shape: WindowShape;
+  if (name === "session") {
+    const [gapMs, maxMs = Infinity] = intervals.map((interval) => fixedMs(interval, span));
+    if (maxMs < gapMs) fail("bad_window", "a session's longest length is below its gap", span, USAGES.session);
+    const bounds = table.bounds ?? (open && { open, close, includesOpen: true, includesClose: true });
+    shape = { kind: "session", gapMs, maxMs, closed: "start", bounds: bounds && boundsIn(scope, bounds) };
+  } else {
+    const zone = zoneArg ? zoneOf(zoneArg) : (time.type.zone ?? sessionZone(context));
+    const spec: WindowSpec = {
+      slide: intervals[0],
+      size: intervals[intervals.length - 1],
+      closed: "start",
+      offsetMs: 0,
+      zone,
+    };
+    shape = { kind: "grid", spec: checkedGrid(spec, span, USAGES[name]) };
+  }
+  return withWindows(scope, shape, withWatermark(scope, time, span, true), span);
+}
+
+export function boundsIn(scope: RowsScope, bounds: ast.SessionBounds): ast.SessionBounds<Ref> {
+  const [open, close] = [bounds.open, bounds.close].map((expr) => {
+    const test = expr && bindAs(scope, expr, BOOL);
+    return test && scope.steps.define(test, labelOf(scope.context, expr.span));
+  });
+  return { ...bounds, open, close };
+}
+
+function withWindows(rows: Rows, shape: WindowShape, timing: Timing, span: Span): Relation {
+  const { context, steps, relation } = rows;
+  const [start, end] = ["window_start", "window_end"].map((name) =>
+    context.namer.ref(boundType(shape, timing.time), name),
   );
-  const { draft, timing } = withWatermark(scope, time, table.span);
-  const [start, end] = ["window_start", "window_end"].map((name) => context.namer.ref(boundType(spec), name));
-  const steps = context.namer.stepsOver(draft);
-  const step: WindowsStep = { kind: "windows", spec, time: timing.time, start, end };
+  const complain = (): never =>
+    fail(
+      "not_grouped",
+      "a session's start and end are known only for its group",
+      span,
+      "GROUP BY window_start, and test them in HAVING",
+    );
+  const step: DraftStep =
+    shape.kind === "grid"
+      ? { kind: "windows", spec: shape.spec, time: timing.time, start, end }
+      : { kind: "unavailable", refs: [start, end], complain };
+  const repeats = shape.kind === "grid" && !isTumbling(shape.spec);
   steps.steps.push(step);
-  if (isTumbling(spec)) steps.optional.add(step);
+  if (!repeats) steps.optional.add(step);
   const bounds = [start, end].map((ref) => named(ref.label, ref));
-  const isBound = (name: string) => bounds.some((bound) => bound.name === name);
   return {
-    ...source,
-    draft: steps,
-    entries: [
-      ...source.entries.flatMap((entry) =>
-        !isNamed(entry)
-          ? { ...entry, except: [...entry.except, start.label, end.label] }
-          : isBound(entry.name)
-            ? []
-            : entry,
-      ),
-      ...bounds,
-    ],
+    ...rows.current,
+    entries: [...withoutNames(relation.entries, [start.label, end.label]), ...bounds],
     timing: () => timing,
-    timeline: isTumbling(spec) ? source.timeline : undefined,
-    windowing: { window: { spec, ...timing, rowStart: start }, start, end, absorb: () => steps.optional.add(step) },
+    isUntimed: false,
+    mayRepeat: relation.mayRepeat || repeats,
+    windowing: { shape, timing, start, end, absorb: () => steps.optional.add(step) },
   };
 }
 
-function windowTime(scope: RowScope, written: ast.Expr | undefined, span: Span): Ref {
-  const { context, relation, steps } = scope;
+/** Without `written`, it is the event time. */
+export function windowTime(scope: RowsScope, written: ast.Expr | undefined, span: Span): Ref {
+  const { context, relation } = scope;
   const selected = relation.entries.filter(isNamed).find((entry) => entry.name === EVENT_TIME_FIELD);
   if (written === undefined && selected === undefined) return relation.time(span);
   const label = written ? labelOf(context, written.span) : EVENT_TIME_FIELD;
-  const value = locate(scope, written ?? { kind: "reference", name: EVENT_TIME_FIELD, span });
-  const { kind, precision = 6, zone } = value.expr.type;
-  const time = steps.define(
-    kind === "time" && precision <= 3 ? value.expr : cast(context, value, { ...EVENT_TIME, zone }, false, label),
+  const time = inMilliseconds(
+    scope,
+    locate(scope, written ?? { kind: "reference", name: EVENT_TIME_FIELD, span }),
     label,
   );
-  steps.require(time, `${label} is missing, so the row has no window`);
+  scope.steps.require(time, `${label} is missing, so the row has no window`);
   return time;
 }
 
-/** Rows whose watermark follows `time`, which is taken from the rows that reach this point. */
-export function withWatermark(
-  { context, relation, steps }: RowScope,
-  time: Ref,
-  span: Span,
-): { draft: Draft; timing: Timing } {
-  const { closed, timeline } = relation;
-  const held = (ms: number) => ({
-    draft: { kind: "hold", input: steps, ms } as const,
-    timing: { time, watermark: undefined },
-  });
-  // Results of windows are never late, as they come before the watermark that closed them.
-  if (time.id === closed?.end.id) return held(0);
-  if (time.id === closed?.start.id)
-    return held(Math.max(...closed.specs.map((spec) => longestMs(spec.size) + (spec.zone === "UTC" ? 0 : DAY / 12))));
-  const policy = timePolicy(context, relation.inputs, span);
-  if (policy !== undefined && timeline !== undefined) {
-    const { spec, timing } = clockFor(context, policy, timeline, steps, time, span);
-    return { draft: { kind: "clock", input: steps, spec }, timing };
-  }
-  if (isLive(context, relation.inputs)) {
-    fail(
-      "no_watermark",
-      `these windows could never close, as nothing says how far ${time.label} has come`,
-      span,
-      "over another window's results, use its window_start or window_end as the time",
-    );
-  }
-  return held(Infinity);
-}
+export const isInMilliseconds = ({ kind, precision = 6 }: DataType): boolean => kind === "time" && precision <= 3;
 
-const ASA_WINDOW = /^(tumbling|hopping|sliding|session)(?:window)?$|^windows$/;
-
-/** `TumblingWindow(unit, size [, offset])` and `HoppingWindow(unit, size, hop [, offset])`, or with `Duration`, `Hop` and `Offset`. */
-export function asaWindow(expr: ast.Expr): WindowSpec | undefined {
-  const match = expr.kind === "call" ? ASA_WINDOW.exec(expr.name.toLowerCase()) : null;
-  if (match === null || expr.kind !== "call") return undefined;
-  const isHop = match[1] === "hopping";
-  if (!isHop && match[1] !== "tumbling")
-    fail("unsupported", `${expr.name} is not supported yet`, expr.span, "use TumblingWindow or HoppingWindow");
-  const usage = `write ${isHop ? "HoppingWindow(minute, size, hop)" : "TumblingWindow(minute, size)"}`;
-  const wrong = (): never => fail("bad_window", `these are not the arguments of ${expr.name}`, expr.span, usage);
-  const interval = (unit: ast.Expr, count: ast.Expr): Interval =>
-    checkedInterval({ unit: unitOf(unit, false) as Unit, count: numberOf(count, "a window's length") }, count.span);
-  const roles = isHop ? ["duration", "hop", "offset"] : ["duration", "offset"];
-  const intervals =
-    expr.args[0]?.kind === "call"
-      ? expr.args.map((arg, i) =>
-          arg.kind === "call" && arg.name.toLowerCase() === roles[i] && arg.args.length === 2
-            ? interval(arg.args[0], arg.args[1])
-            : wrong(),
-        )
-      : expr.args.slice(1).map((count) => interval(expr.args[0], count));
-  if (intervals.length < roles.length - 1 || intervals.length > roles.length) wrong();
-  if (intervals.some(({ unit }) => isMonthUnit(unit)))
-    fail("bad_window", `${expr.name} takes no months or years`, expr.span, "m means month; minutes are mi or minute");
-  const offset = intervals[roles.length - 1];
-  const offsetMs = offset ? intervalMs(offset) : 0;
-  if (!Number.isInteger(offsetMs)) fail("bad_window", "an offset is a whole number of milliseconds", expr.span);
-  return checked(
-    { size: intervals[0], slide: intervals[isHop ? 1 : 0], closed: "end", offsetMs, zone: "UTC" },
-    expr.span,
-    usage,
+export function inMilliseconds(rows: Rows, value: Located, label: string): Ref {
+  const { type } = value.expr;
+  return rows.steps.define(
+    isInMilliseconds(type) ? value.expr : cast(rows.context, value, { ...EVENT_TIME, zone: type.zone }, false, label),
+    label,
   );
 }

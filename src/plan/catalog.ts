@@ -3,10 +3,11 @@
 import type { ErrorDetails } from "../data/errors.ts";
 import type { DateOrder, EpochUnit } from "../data/time-spelling.ts";
 import type { DataType } from "../data/types.ts";
-import type { ColumnDefinition, Expr, Script } from "../sql/ast.ts";
+import type { ColumnDefinition, CreateFunction, Expr, Script } from "../sql/ast.ts";
 import type { Settings } from "./settings.ts";
 
 export const EVENT_TIME_FIELD = "_tp_time";
+export const DELTA_FIELD = "_tp_delta";
 export const ARRIVAL_FIELD = "EventEnqueuedUtcTime";
 export const PARTITION_FIELD = "PartitionId";
 
@@ -34,9 +35,15 @@ export interface InputProfile {
   /** Where the list of fields comes from: a sample of an input that can be surveyed, all of it, or the start of a live one. */
   readonly seen: "sample" | "all" | "start";
   readonly partCount: number;
+  /** Infinity if it is not known. */
+  readonly byteSize: number;
+  /** It is a table to look rows up in: finite, and without time. */
+  readonly isReference: boolean;
   readonly eventTime: string | undefined;
   readonly settings: Settings;
 }
+
+export const STREAM_MODES = ["append", "versioned_kv", "changelog_kv", "changelog"] as const;
 
 export interface StreamProfile {
   readonly kind: "stream";
@@ -53,6 +60,12 @@ export interface StreamProfile {
   }[];
   readonly shards: number;
   readonly sharding: Expr | undefined;
+  readonly mode: (typeof STREAM_MODES)[number];
+  readonly primaryKey: readonly string[];
+  readonly versionColumn: string;
+  readonly isArrivalTimed: boolean;
+  /** Its rows are made up as they are read. */
+  readonly isRandom: boolean;
 }
 
 export interface ViewProfile {
@@ -75,6 +88,7 @@ export interface Catalog {
   readonly isLive: boolean;
   /** What a database has under this name, if there is a database. */
   stored?(name: string): StreamProfile | ViewProfile | undefined;
+  storedFunction?(name: string): CreateFunction | undefined;
   output(name: string): OutputProfile;
 }
 

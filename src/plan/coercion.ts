@@ -4,6 +4,7 @@ import { fail, failOnFault, type Span } from "../data/errors.ts";
 import { ANY, commonType, type DataType, FLOAT, INT, isNumeric, isTemporal, typeName } from "../data/types.ts";
 import { sourceText } from "../sql/column-name.ts";
 import { type Context, timeStyleOf } from "./context.ts";
+import type { Lambda, Ref } from "./expr.ts";
 import { type Expr, literal } from "./expr.ts";
 
 /** A bound expression with the place of its text. */
@@ -11,6 +12,9 @@ export interface Located {
   readonly expr: Expr;
   readonly span: Span;
 }
+
+/** The id of the part of a nested value that is being converted. */
+export const CONVERTED_ID = -1;
 
 const LONGEST_LABEL = 60;
 
@@ -55,13 +59,19 @@ export function cast(
       return literal(value, /[.e]/i.test(text) ? FLOAT : INT);
     }
   }
-  return { kind: "cast", args: [expr], type, lenient, style, label };
+  const parts = type.members?.map((member) => member.type) ?? (type.element ? [type.element] : undefined);
+  const converters = parts?.map((part): Lambda => {
+    const param: Ref = { kind: "ref", id: CONVERTED_ID, type: ANY, label };
+    const converted = cast(context, { expr: param, span }, part, false, `a part of ${label}`);
+    return { kind: "lambda", params: [param], args: [converted], type: ANY };
+  });
+  return { kind: "cast", args: [expr], type, lenient, style, label, converters };
 }
 
 /** The conversion that a place which expects `type` makes by itself. */
 export function coerce(context: Context, operand: Located, type: DataType): Expr {
   const from = operand.expr.type;
-  if (from.kind === type.kind && type.shape === undefined) return operand.expr;
+  if (from.kind === type.kind && (type.shape ?? from.shape) === from.shape) return operand.expr;
   if (type.kind === "number" && isNumeric(from)) return operand.expr;
   if (isTemporal(from) && isNumeric(type)) {
     const label = labelOf(context, operand.span);

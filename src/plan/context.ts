@@ -2,10 +2,15 @@ import { fail, type Span } from "../data/errors.ts";
 import { byName } from "../data/names.ts";
 import type { TimeStyle } from "../data/time-spelling.ts";
 import type { DataType } from "../data/types.ts";
+import type { JavaScriptFunction } from "../functions/javascript.ts";
+import type * as ast from "../sql/ast.ts";
 import type { CreateStream, Emit, Query, Script } from "../sql/ast.ts";
 import { type Catalog, type FieldProfile, type InputProfile, SurveyNeeded } from "./catalog.ts";
 import type { Namer } from "./draft.ts";
+import type { Expr } from "./expr.ts";
 import type { InputColumn, StreamRead } from "./nodes.ts";
+import type { Relation } from "./relation.ts";
+import type { RowsScope } from "./rows.ts";
 import type { Settings } from "./settings.ts";
 
 export interface StepDefinition {
@@ -27,6 +32,15 @@ export interface Context {
   readonly fieldSpellings: Map<string, string[]>;
   /** The stored streams that are read, by the name of their input. */
   readonly streamReads: Map<string, StreamRead>;
+  /** By input, those that must be read before it. */
+  readonly readAfter: Map<string, Set<string>>;
+  /** The ids of the columns that are some source's event time. */
+  readonly eventTimes: Set<number>;
+  /** The binders that are built on the scopes, which reach them through here. */
+  readonly binders: {
+    query(context: Context, query: Query): Relation;
+    acrossRows(scope: RowsScope, expr: ast.Expr): Expr;
+  };
   readonly notes: Set<string>;
   readonly warnings: Set<string>;
   readonly steps: readonly StepDefinition[];
@@ -36,6 +50,10 @@ export interface Context {
   readonly emit: Emit | undefined;
   /** Within `table()`. */
   readonly isTable: boolean;
+  /** Within `history()`, where a keyed stream is all its rows. */
+  readonly isRaw?: boolean;
+  /** The name of the window of `Windows()` that this SELECT is for. */
+  readonly windowId?: string | null;
   readonly depth: number;
 }
 
@@ -56,7 +74,32 @@ export const readsLiveStream = ({ streamReads }: Context, inputs: readonly strin
 
 /** Whether rows of these inputs may go on coming. */
 export const isLive = (context: Context, inputs: readonly string[]): boolean =>
-  context.catalog.isLive || readsLiveStream(context, inputs);
+  (context.catalog.isLive && !isReference(context, inputs)) || readsLiveStream(context, inputs);
+
+export const profileOf = ({ catalog }: Context, input: string): InputProfile | undefined =>
+  catalog.inputs.find(({ name }) => name === input);
+
+export const isReference = (context: Context, inputs: readonly string[]): boolean =>
+  inputs.every((input) => profileOf(context, input)?.isReference);
+
+export const readsOf = ({ streamReads }: Context, inputs: readonly string[]): StreamRead[] =>
+  inputs.flatMap((input) => streamReads.get(input) ?? []);
+
+/** The script's own come first. */
+export function userFunction(
+  { script, catalog }: Pick<Context, "script" | "catalog">,
+  name: string,
+): ast.CreateFunction["body"] | undefined {
+  const own = script.statements.findLast(
+    (statement) => statement.kind === "createFunction" && statement.name.text.toLowerCase() === name.toLowerCase(),
+  );
+  return (own?.kind === "createFunction" ? own : catalog.storedFunction?.(name))?.body;
+}
+
+export function javaScriptFunction(context: Context, name: string): JavaScriptFunction | undefined {
+  const body = userFunction(context, name);
+  return body?.kind === "javascript" ? body : undefined;
+}
 
 export const sessionZone = ({ catalog }: Context): string => catalog.settings.timezone ?? "UTC";
 

@@ -1,18 +1,14 @@
-import { intervalMs } from "../data/calendar.ts";
-import { isTumbling, type WindowSpec } from "../data/windows.ts";
-import { intervalText } from "../sql/units.ts";
-import type { Ref } from "./expr.ts";
+import type { Line } from "./describe.ts";
 import {
-  type Aggregation,
-  type Exchange,
-  inputsOf,
-  type Node,
-  nodesUnder,
-  type Output,
-  type Plan,
-  type Step,
-  type TimePolicy,
-} from "./nodes.ts";
+  describeGroups,
+  describeOrder,
+  describePolicy,
+  describeStateful,
+  describeSteps,
+  duration,
+  labels,
+} from "./describe.ts";
+import { type Exchange, inputsOf, type Node, nodesUnder, type Output, type Plan } from "./nodes.ts";
 import { describeRouting } from "./schemes.ts";
 
 /** How the caller describes the ends of the plan. */
@@ -20,45 +16,6 @@ export interface Endpoints {
   readonly threads: number;
   input(name: string): string;
   output(name: string): string;
-}
-
-const labels = (refs: readonly Ref[]): string => refs.map((ref) => ref.label).join(", ");
-
-function duration(ms: number): string {
-  if (ms === Infinity) return "unlimited";
-  const unit = (["day", "hour", "minute", "second"] as const).find(
-    (each) => ms > 0 && ms % intervalMs({ count: 1, unit: each }) === 0,
-  );
-  return intervalText(unit ? { count: ms / intervalMs({ count: 1, unit }), unit } : { count: ms, unit: "millisecond" });
-}
-
-function describeWindow(spec: WindowSpec): string {
-  const shape = isTumbling(spec)
-    ? `tumbling ${intervalText(spec.size)}`
-    : `hopping ${intervalText(spec.size)} every ${intervalText(spec.slide)}`;
-  return `${shape} ${spec.closed === "start" ? "[start, end)" : "(start, end]"}${spec.zone === "UTC" ? "" : ` in ${spec.zone}`}`;
-}
-
-function describePolicy(policy: TimePolicy): string {
-  if (policy.kind === "delay") return `delay ${duration(policy.delayMs)}`;
-  return `out of order ${duration(policy.disorderMs)}, late arrival ${duration(policy.lateArrivalMs)}, then ${policy.adjusts ? "adjust" : "drop"}`;
-}
-
-function describeGroups({ keys, calls, window }: Aggregation): string {
-  const by = [
-    ...keys.map((key) => key.label),
-    ...(window ? [`${describeWindow(window.spec)} on ${window.time.label}`] : []),
-  ];
-  return `${labels(calls.map((call) => call.output)) || "distinct groups"}${by.length > 0 ? ` by ${by.join(", ")}` : ""}`;
-}
-
-type Line = readonly [verb: string, text: string];
-
-function describeSteps(steps: readonly Step[]): Line[] {
-  return steps.flatMap((step): Line[] => {
-    if (step.kind === "filter") return [["filter", step.label]];
-    return step.kind === "windows" ? [["windows", `${describeWindow(step.spec)} on ${step.time.label}`]] : [];
-  });
 }
 
 /** Stages are the parts of the plan between exchanges, numbered from the inputs on. */
@@ -105,13 +62,19 @@ export function explainPlan(plan: Plan, endpoints: Endpoints): string {
             `on ${node.time.label}, ${describePolicy(node.policy)}; a timeline for each ${node.partition ? "PartitionId of each file" : "file"}`,
           ],
         ];
+      case "stateful":
+        return describeStateful(node.spec);
       case "hold":
-        return [
-          [
-            "hold",
-            node.ms === Infinity ? "the watermark until the input ends" : `the watermark back by ${duration(node.ms)}`,
-          ],
-        ];
+        return node.ms < 0
+          ? []
+          : [
+              [
+                "hold",
+                node.ms === Infinity
+                  ? "the watermark until the input ends"
+                  : `the watermark back by ${duration(node.ms)}`,
+              ],
+            ];
       case "union":
         return [["union", `of ${node.inputs.length} sides`]];
       case "exchange":
@@ -127,9 +90,8 @@ export function explainPlan(plan: Plan, endpoints: Endpoints): string {
         ];
       }
       case "sort": {
-        const order = node.keys.map((key) => key.ref.label + (key.descending ? " desc" : "")).join(", ");
         const kept = node.limit === Infinity ? "all rows" : `the first ${node.limit + node.offset} rows`;
-        return [["sort", `${node.isPartial ? "partial " : ""}by ${order || "arrival order"}; keeps ${kept}`]];
+        return [["sort", `${node.isPartial ? "partial " : ""}by ${describeOrder(node.keys)}; keeps ${kept}`]];
       }
     }
   };
@@ -138,6 +100,7 @@ export function explainPlan(plan: Plan, endpoints: Endpoints): string {
     "write",
     `${name} (${endpoints.output(name)}${routing ? ", a file and a writer for each shard" : ""}): ${columns.map((column) => column.name).join(", ")}`,
   ];
+  for (const [i, { input }] of plan.lookups.entries()) addStage(input, ["keep", `table ${i + 1}`]);
   for (const output of plan.outputs) addStage(output.input, writes(output));
   const notes = plan.notes.length > 0 ? [["The planner", ...plan.notes.map((note) => `  ${note}`)].join("\n")] : [];
   return `${[...stages, ...notes].join("\n\n")}\n`;

@@ -3,6 +3,7 @@ import type { IntegerOperator } from "../data/integers.ts";
 import type { TimeStyle } from "../data/time-spelling.ts";
 import { BOOL, type DataType, FLOAT } from "../data/types.ts";
 import type { Numeric } from "../data/value.ts";
+import type { FunctionId } from "../functions/lookup.ts";
 import { SCALARS } from "../functions/registry.ts";
 
 /**
@@ -50,6 +51,8 @@ export interface Cast {
   readonly lenient: boolean;
   /** It stores a value in a declared column, so it may neither cut off a fraction nor overflow a float. */
   readonly isExact?: boolean;
+  /** It makes a join key of untyped data, in which text that is just a number's spelling becomes the number. */
+  readonly isKey?: boolean;
   /** Convert a nested value's elements, or each member of a tuple. */
   readonly converters?: readonly Lambda[] | undefined;
   readonly style: TimeStyle;
@@ -100,8 +103,9 @@ export interface Case {
 
 export interface Call {
   readonly kind: "call";
-  /** An index into `SCALARS`. */
-  readonly scalar: number;
+  readonly scalar: FunctionId;
+  /** Tells apart the calls of a function that gives another value each time. */
+  readonly nonce?: number;
   readonly args: readonly Expr[];
   readonly type: DataType;
 }
@@ -117,6 +121,45 @@ export const literal = (value: LiteralValue, type: DataType): Literal => ({ kind
 export const float = (value: number): Literal => literal(value, FLOAT);
 export const logic = (kind: "and" | "or" | "not" | "isNull", ...args: Expr[]): Logic => ({ kind, args, type: BOOL });
 
+export const compare = (a: Expr, operator: ComparisonOperator, b: Expr): Comparison => ({
+  kind: "comparison",
+  operator,
+  args: [a, b],
+  type: BOOL,
+  style: { zone: "UTC" },
+  label: "",
+});
+
+export const calculate = (a: Expr, operator: Arithmetic["operator"], b: Expr, type = a.type): Arithmetic => ({
+  kind: "arithmetic",
+  operator,
+  args: [a, b],
+  type,
+  rejectsZero: false,
+});
+
+export const choose = (condition: Expr, value: Expr, otherwise: Expr = literal(null, value.type)): Case => ({
+  kind: "case",
+  args: [condition, value, otherwise],
+  type: value.type,
+});
+
+export const orElse = (value: Expr, otherwise: Expr): Logic => ({
+  kind: "coalesce",
+  args: [value, otherwise],
+  type: value.type,
+});
+
+/** A time, moved by some milliseconds. */
+export const shifted = (time: Expr, ms: number): Expr => (ms === 0 ? time : calculate(time, "+", float(ms)));
+
+export const uniqueRefs = (refs: readonly (Ref | undefined)[]): Ref[] => [
+  ...new Map(refs.flatMap((ref) => (ref ? [[ref.id, ref] as const] : []))).values(),
+];
+
+export const isVolatile = (expr: Expr): boolean =>
+  (expr.kind === "call" && expr.nonce !== undefined) || ("args" in expr && expr.args.some(isVolatile));
+
 export function refsOf(expr: Expr): Ref[] {
   if (expr.kind === "ref") return [expr];
   const refs = "args" in expr ? expr.args.flatMap(refsOf) : [];
@@ -129,7 +172,8 @@ export function withRefs(expr: Expr, replace: (ref: Ref) => Expr): Expr {
 }
 
 export const readsClock = (expr: Expr): boolean =>
-  (expr.kind === "call" && SCALARS[expr.scalar].readsClock === true) || ("args" in expr && expr.args.some(readsClock));
+  (expr.kind === "call" && typeof expr.scalar === "number" && SCALARS[expr.scalar].readsClock === true) ||
+  ("args" in expr && expr.args.some(readsClock));
 
 /** Equal for expressions that compute the same thing in the same way. */
 export function fingerprint(expr: Expr): string {
@@ -141,3 +185,11 @@ export function fingerprint(expr: Expr): string {
       : value;
   });
 }
+
+export const MIRRORED: Record<ComparisonOperator, ComparisonOperator> = {
+  "=": "=",
+  "<": ">",
+  "<=": ">=",
+  ">": "<",
+  ">=": "<=",
+};

@@ -1,7 +1,11 @@
 /** From drafts to the plan that runs: drops what nothing reads, fuses loops and splits aggregates around their exchange. */
 
-import { type Draft, Steps } from "./draft.ts";
-import { type Ref, refsOf } from "./expr.ts";
+import { ANY, NULL } from "../data/types.ts";
+import type { Context } from "./context.ts";
+import type { JoinDraft, LookupDraft, RankingDraft, StatefulDraft } from "./draft.ts";
+import { type Draft, type Namer, Steps } from "./draft.ts";
+import { literal, type Ref, refsOf, uniqueRefs } from "./expr.ts";
+import type { Lookup, LookupStep } from "./nodes.ts";
 import {
   type Exchange,
   type InputColumn,
@@ -10,13 +14,11 @@ import {
   type PlanInput,
   type Routing,
   type Step,
-  type StreamRead,
 } from "./nodes.ts";
+import { schedule, takeRankLimit } from "./schedule.ts";
 import { ONE_SHARD } from "./schemes.ts";
-
-const unique = (refs: readonly (Ref | undefined)[]): Ref[] => [
-  ...new Map(refs.flatMap((ref) => (ref ? [[ref.id, ref] as const] : []))).values(),
-];
+import type { Stateful } from "./stateful-nodes.ts";
+import { madeBy, readBy } from "./stateful-nodes.ts";
 
 const without = (refs: readonly Ref[], ...dropped: readonly Ref[]): Ref[] =>
   refs.filter((ref) => indexOf(dropped, ref) < 0);
@@ -26,12 +28,19 @@ export class Lowering {
   readonly inputs: { name: string; columns: InputColumn[]; refs: Ref[] }[] = [];
   private readonly known: ReadonlyMap<string, ReadonlyMap<string, InputColumn>>;
 
-  constructor(known: ReadonlyMap<string, ReadonlyMap<string, InputColumn>>) {
+  readonly lookups: Lookup[] = [];
+  private readonly namer: Namer;
+
+  constructor(known: Lowering["known"], namer: Namer) {
     this.known = known;
+    this.namer = namer;
   }
 
-  planInputs(reads: ReadonlyMap<string, StreamRead>): PlanInput[] {
-    return this.inputs.map(({ name, columns }) => ({ name, columns, read: reads.get(name) }));
+  planInputs({ streamReads, readAfter }: Context): PlanInput[] {
+    return this.inputs.map(({ name, columns }) => {
+      const waitsFor = this.inputs.flatMap((other, i) => (readAfter.get(name)?.has(other.name) ? i : []));
+      return { name, columns, read: streamReads.get(name), waitsFor };
+    });
   }
 
   /** A node that emits these columns and no others, in this order. */
@@ -47,27 +56,94 @@ export class Lowering {
   /** The steps at the top of a draft as one list, and the node beneath them. */
   private fused(top: Draft, wanted: readonly Ref[]): { input: Node; steps: Step[] } {
     const layers: Steps[] = [];
-    let draft = top;
-    let needs = schedule(layers, wanted);
-    for (; ; draft = draft.input) {
+    for (let draft = top; ; ) {
       if (draft instanceof Steps) layers.unshift(draft);
-      else {
-        needs = schedule(layers, wanted);
-        if (!(draft.kind === "clock" || draft.kind === "hold") || this.matters(draft, needs.inputs)) break;
+      else if (draft.kind === "ranking") {
+        const { spec } = draft.top;
+        const limit = takeRankLimit(layers, spec.rank);
+        const { used } = schedule(layers, wanted);
+        draft =
+          limit === Infinity
+            ? draft.all()
+            : { ...draft.top, spec: { ...spec, limit, showsRank: used.has(spec.rank.id) } };
+        continue;
+      } else {
+        const { steps, inputs, used } = schedule(layers, wanted);
+        if (!("input" in draft && typeof draft.input === "object") || matters(draft, inputs))
+          return {
+            input: this.lower(draft, inputs),
+            steps: steps.map((step) => (step.kind === "lookup" ? this.lookup(step, used) : step)),
+          };
       }
+      draft = draft.input as Draft;
     }
-    return { input: this.lower(draft, needs.inputs), steps: needs.steps };
   }
 
-  private matters(draft: Draft & { kind: "clock" | "hold" }, wanted: readonly Ref[]): boolean {
-    if (draft.kind === "hold") return draft.ms > 0 && hasClock(draft.input);
-    return (
-      draft.spec !== undefined && (draft.spec.policy.kind === "tolerances" || indexOf(wanted, draft.spec.verdict) >= 0)
+  private lookup(
+    { right, rightKeys, lifted, columns: all, ...step }: LookupDraft,
+    used: ReadonlySet<number>,
+  ): LookupStep {
+    const columns = all.filter(({ id }) => used.has(id));
+    const rows = this.exactly(right, [...rightKeys, ...columns.map(({ id }) => lifted.get(id) as Ref)]);
+    const input: Exchange = {
+      kind: "exchange",
+      input: rows,
+      routing: { ...ONE_SHARD, isBroadcast: true },
+      isLocal: false,
+      columns: rows.columns,
+    };
+    return { ...step, columns, table: this.lookups.push({ kind: "lookup", input, keyCount: rightKeys.length }) - 1 };
+  }
+
+  private stateful(
+    { input: draft, routing }: Pick<StatefulDraft, "input" | "routing">,
+    spec: StatefulDraft["spec"],
+    wanted: readonly Ref[],
+  ): Stateful {
+    const { refs, passesRows } = madeBy(spec);
+    const input = this.exactly(
+      draft,
+      uniqueRefs([...(passesRows ? without(wanted, ...refs) : []), ...readBy(spec), ...routing.keys]),
     );
+    return {
+      kind: "stateful",
+      input,
+      routing: plain(routing),
+      spec,
+      columns: passesRows ? [...input.columns, ...refs] : refs,
+    };
+  }
+
+  /** The sides' own columns share the last columns of the union, the shorter side with NULLs. */
+  private join({ input, routing, union, lifted, spec }: JoinDraft, wanted: readonly Ref[]): Stateful {
+    const identities = spec.sign ? spec.identities.flatMap((refs) => refs ?? []) : [];
+    const own = uniqueRefs([
+      ...without(wanted, spec.delta, ...spec.carried),
+      ...(spec.condition ? refsOf(spec.condition) : []),
+      ...identities,
+    ]);
+    const sides = [own.filter(({ id }) => !lifted.has(id)), own.filter(({ id }) => lifted.has(id))] as const;
+    const shared = [...union.merged.values()].map(({ ref }) => ref);
+    const overlay = Array.from({ length: Math.max(sides[0].length, sides[1].length) }, (_, i) => {
+      const ref = this.namer.ref(ANY, (sides[0][i] ?? sides[1][i]).label);
+      const sources = [sides[0][i], lifted.get(sides[1][i]?.id)].map(
+        (source, side) => source ?? union.inputs[side].define(literal(null, NULL), ""),
+      );
+      union.merged.set(String(ref.id), { ref, sources });
+      return ref;
+    });
+    const full = { ...spec, sides };
+    return {
+      kind: "stateful",
+      input: this.exactly(input, [...shared, ...overlay]),
+      routing: plain(routing),
+      spec: full,
+      columns: madeBy(full).refs,
+    };
   }
 
   /** A node that emits at least the wanted columns. */
-  private lower(draft: Exclude<Draft, Steps>, wanted: readonly Ref[]): Node {
+  private lower(draft: Exclude<Draft, Steps | RankingDraft>, wanted: readonly Ref[]): Node {
     switch (draft.kind) {
       case "scan":
         return this.scan(draft.input, wanted);
@@ -75,7 +151,13 @@ export class Lowering {
         return { kind: "hold", input: this.exactly(draft.input, wanted), ms: draft.ms, columns: wanted };
       case "clock": {
         const spec = draft.spec as NonNullable<typeof draft.spec>;
-        const passed = unique([...without(wanted, spec.verdict), spec.time, spec.arrival, spec.partition, spec.append]);
+        const passed = uniqueRefs([
+          ...without(wanted, spec.verdict),
+          spec.time,
+          spec.arrival,
+          spec.partition,
+          spec.append,
+        ]);
         return { kind: "clock", ...spec, input: this.exactly(draft.input, passed), columns: [...passed, spec.verdict] };
       }
       case "union": {
@@ -89,12 +171,32 @@ export class Lowering {
         return { kind: "union", inputs, columns: merged.map(({ ref }) => ref) };
       }
       case "exchange":
-        return exchange(this.exactly(draft.input, unique([...wanted, ...draft.routing.keys])), draft.routing, false);
+        return exchange(
+          this.exactly(draft.input, uniqueRefs([...wanted, ...draft.routing.keys])),
+          draft.routing,
+          false,
+        );
+      case "stateful": {
+        const { spec } = draft;
+        draft.onUse?.();
+        const isPlain = spec.kind === "changes" && spec.delta && indexOf(wanted, spec.delta) < 0;
+        return this.stateful(draft, isPlain ? { ...spec, delta: undefined } : spec, wanted);
+      }
+      case "join":
+        return this.join(draft, wanted);
       case "aggregate": {
-        const { keys, window, emission, timeoutMs } = draft;
-        const calls = draft.calls.filter(({ output }) => indexOf(wanted, output) >= 0);
-        const aggregation = { keys, calls, window, emission, timeoutMs };
-        const reads = unique([window?.time, window?.watermark, ...keys, ...calls.flatMap((call) => call.args)]);
+        const { keys, window, keyWindows, emission, timeoutMs, countsRows } = draft;
+        const calls = draft.calls.filter(({ output }, i) => indexOf(wanted, output) >= 0 || (countsRows && i === 0));
+        if (keyWindows)
+          return this.stateful(draft, { kind: "windows", ...keyWindows, keys, calls, emission, timeoutMs }, wanted);
+        const aggregation = { keys, calls, window, emission, timeoutMs, countsRows };
+        const reads = uniqueRefs([
+          window?.time,
+          window?.watermark,
+          window?.isRepeated ? window.rowStart : undefined,
+          ...keys,
+          ...calls.flatMap((call) => call.args),
+        ]);
         const partial: Node = {
           kind: "partialAggregate",
           ...aggregation,
@@ -111,7 +213,7 @@ export class Lowering {
       }
       case "sort": {
         const { sorting, rank } = draft;
-        const columns = unique([...without(wanted, rank), ...sorting.keys.map((key) => key.ref)]);
+        const columns = uniqueRefs([...without(wanted, rank), ...sorting.keys.map((key) => key.ref)]);
         let input = this.exactly(draft.input, columns);
         if (sorting.limit < Infinity && sorting.release !== "arrival")
           input = { kind: "sort", ...sorting, input, columns, isPartial: true };
@@ -141,40 +243,32 @@ export class Lowering {
   }
 }
 
-function exchange(input: Node, { keys, shards, byPartitionId }: Routing, isLocal: boolean): Exchange {
-  return { kind: "exchange", input, routing: { keys, shards, byPartitionId }, isLocal, columns: input.columns };
+const plain = ({ keys, shards, byPartitionId }: Routing): Routing => ({ keys, shards, byPartitionId });
+
+/** Whether a draft does anything for those that read these columns. */
+function matters(draft: Draft, wanted: readonly Ref[]): boolean {
+  if (draft.kind === "hold") return draft.ms < 0 || (draft.ms > 0 && hasClock(draft.input));
+  if (draft.kind === "stateful")
+    return draft.onUse === undefined || madeBy(draft.spec).refs.some((ref) => indexOf(wanted, ref) >= 0);
+  if (draft.kind !== "clock") return true;
+  const { spec } = draft;
+  return (
+    spec !== undefined &&
+    (spec.policy.kind === "tolerances" || spec.isFloor === true || indexOf(wanted, spec.verdict) >= 0)
+  );
+}
+
+function exchange(input: Node, routing: Routing, isLocal: boolean): Exchange {
+  return { kind: "exchange", input, routing: plain(routing), isLocal, columns: input.columns };
 }
 
 function hasClock(draft: Draft): boolean {
   if (draft.kind === "scan") return false;
   if (draft.kind === "union") return draft.inputs.some(hasClock);
-  return (draft.kind === "clock" && draft.spec !== undefined) || hasClock(draft.input);
-}
-
-/**
- * Keeps the steps that matter, and the columns that they read from below. A column is computed just before
- * its first use, so that a row which a filter drops costs nothing more and cannot be rejected for it.
- */
-function schedule(layers: readonly Steps[], wanted: readonly Ref[]): { steps: Step[]; inputs: Ref[] } {
-  const makers = new Map<number, Step>();
-  for (const step of layers.flatMap((layer) => layer.steps)) {
-    if (step.kind === "define") makers.set(step.ref.id, step);
-    else if (step.kind === "windows") makers.set(step.start.id, step).set(step.end.id, step);
-  }
-  const steps = new Set<Step>();
-  const inputs: Ref[] = [];
-  const need = (ref: Ref): void => {
-    const maker = makers.get(ref.id);
-    if (maker === undefined) inputs.push(ref);
-    else add(maker);
-  };
-  const add = (step: Step): void => {
-    if (steps.has(step)) return;
-    (step.kind === "windows" ? [step.time] : step.kind === "require" ? [step.ref] : refsOf(step.expr)).forEach(need);
-    steps.add(step);
-  };
-  for (const layer of layers)
-    for (const step of layer.steps) if (step.kind !== "define" && !layer.optional.has(step)) add(step);
-  wanted.forEach(need);
-  return { steps: [...steps], inputs: unique(inputs) };
+  if (draft.kind === "ranking") return hasClock(draft.top);
+  return (
+    (draft.kind === "clock" && draft.spec !== undefined) ||
+    (draft.kind === "stateful" && draft.spec.kind === "clock") ||
+    hasClock(draft.input)
+  );
 }

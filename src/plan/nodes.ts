@@ -2,11 +2,15 @@
 
 import type { DataType } from "../data/types.ts";
 import type { WindowSpec } from "../data/windows.ts";
+import { isTumbling } from "../data/windows.ts";
+import type { FunctionId } from "../functions/lookup.ts";
 import type { ComparisonOperator, Expr, LiteralValue, Ref } from "./expr.ts";
+import type { Stateful } from "./stateful-nodes.ts";
 
 export interface Plan {
   readonly inputs: readonly PlanInput[];
   readonly outputs: readonly Output[];
+  readonly lookups: readonly Lookup[];
   /** What the planner changed about the partitioning that the SQL asked for. */
   readonly notes: readonly string[];
 }
@@ -17,6 +21,15 @@ export interface PlanInput {
   readonly columns: readonly InputColumn[];
   /** Set if it is a stored stream. */
   readonly read: StreamRead | undefined;
+  /** The inputs that must have been read whole, and their lookups built, before any of this one is. */
+  readonly waitsFor: readonly number[];
+}
+
+/** A finite table of which every thread has a copy. Its rows start with their keys. */
+export interface Lookup {
+  readonly kind: "lookup";
+  readonly input: Exchange;
+  readonly keyCount: number;
 }
 
 export type Bound =
@@ -34,10 +47,16 @@ export interface StreamRead {
   readonly holders: Map<number, "time" | "position">;
   /** What WHERE demands of every row. Any of them rewinds a live read. */
   readonly bounds: Bound[];
+  /** Set once something depends on rows that a later WHERE would drop, so that its bounds do not count. */
+  isPinned?: boolean;
+  /** Its whole history is read first, to find each key's current row. */
+  readonly hasSnapshot: boolean;
+  readonly isArrivalTimed: boolean;
 }
 
 /** `record` is the whole row; `position` rises through an input's rows and from input to input; `part` is
- * the file's index. `append` is the same for the rows of one append, and negative for those of a stream's history. */
+ * the file's index. `append` is the same for the rows of one append, and negative for those of a stream's history.
+ * `stamp` is the append's place in the commit order of the whole database. */
 export type ColumnSource =
   | {
       readonly kind: "field";
@@ -47,14 +66,15 @@ export type ColumnSource =
       readonly spellings?: readonly string[];
     }
   | { readonly kind: "stored"; readonly id: number }
-  | { readonly kind: "record" | "position" | "part" | "arrival" | "append" };
+  | { readonly kind: "record" | "position" | "part" | "arrival" | "append" | "stamp" };
 
 export interface InputColumn {
   readonly ref: Ref;
   readonly source: ColumnSource;
 }
 
-export type Node = Scan | Compute | Clock | Hold | Union | PartialAggregate | FinalAggregate | Sort | Exchange;
+export type Node =
+  Scan | Compute | Clock | Hold | Union | PartialAggregate | FinalAggregate | Sort | Exchange | Stateful;
 
 interface Emits {
   readonly columns: readonly Ref[];
@@ -71,7 +91,42 @@ export type Step =
   | { readonly kind: "define"; readonly ref: Ref; readonly expr: Expr }
   | { readonly kind: "filter"; readonly expr: Expr; readonly label: string }
   | { readonly kind: "require"; readonly ref: Ref; readonly complaint: string | undefined }
-  | WindowsStep;
+  | {
+      readonly kind: "onTime";
+      readonly time: Ref;
+      readonly watermark: Ref;
+      readonly leadMs: number;
+      readonly reason: string;
+    }
+  | WindowsStep
+  | UnnestStep
+  | LookupStep;
+
+/** Repeats the steps after it for each element of an array, or each field of a record. */
+export interface UnnestStep {
+  readonly kind: "unnest";
+  readonly input: Ref;
+  /** If so, where there are none it runs them once, with NULLs. */
+  readonly isOuter: boolean;
+  /** A position from 0, or a name. */
+  readonly key: Ref;
+  readonly value: Ref;
+}
+
+/** Repeats the steps after it for each row of a lookup that has these keys and meets the condition. */
+export interface LookupStep {
+  readonly kind: "lookup";
+  /** An index into the plan's lookups. */
+  readonly table: number;
+  readonly keys: readonly Ref[];
+  readonly condition: Expr | undefined;
+  readonly isOuter: boolean;
+  /** Those of the lookup, after its keys. */
+  readonly columns: readonly Ref[];
+}
+
+export const mayRepeat = (step: Step): boolean =>
+  step.kind === "unnest" || step.kind === "lookup" || (step.kind === "windows" && !isTumbling(step.spec));
 
 /** Repeats the steps after it for each window that holds `time`. */
 export interface WindowsStep {
@@ -82,7 +137,8 @@ export interface WindowsStep {
   readonly end: Ref;
 }
 
-/** Runs its steps on each row in one loop. A `require` computes its column even if nothing reads it. Keeps nothing. */
+/** Runs its steps on each row in one loop. A `require` computes its column even if nothing reads it.
+ * `onTime` counts a row as late, and drops it, if its time plus the lead is below the watermark. Keeps nothing. */
 export interface Compute extends Emits {
   readonly kind: "compute";
   readonly input: Node;
@@ -107,6 +163,10 @@ export interface ClockSpec {
   readonly append: Ref | undefined;
   /** Added to each row: under a delay, its timeline's watermark just before it; under tolerances, its final time. */
   readonly verdict: Ref;
+  /** Each key has a watermark of its own further on. This one is then what holds for all keys, and rows' times do not move it. */
+  isFloor?: boolean;
+  /** The time is the wall clock's. */
+  readonly isProcessingTime?: boolean;
 }
 
 /** Follows each timeline's watermark in arrival order. Emits its input's columns, then the verdict. Keeps a time per timeline. */
@@ -115,7 +175,7 @@ export interface Clock extends Emits, ClockSpec {
   readonly input: Node;
 }
 
-/** Passes rows on and holds the watermark back; by Infinity, until the input ends. */
+/** Passes rows on and holds the watermark back; by Infinity, until the input ends. By -Infinity, it holds nothing up. */
 export interface Hold extends Emits {
   readonly kind: "hold";
   readonly input: Node;
@@ -129,8 +189,9 @@ export interface Union extends Emits {
 }
 
 export interface AggregateCall {
-  /** An index into `AGGREGATES`. */
-  readonly aggregate: number;
+  readonly aggregate: FunctionId;
+  /** If so, the last argument is +1, or -1 for a row that is taken back. */
+  readonly retracts?: boolean;
   readonly args: readonly Ref[];
   readonly constants: readonly LiteralValue[];
   readonly output: Ref;
@@ -143,6 +204,8 @@ export interface AggregateWindow {
   readonly watermark: Ref | undefined;
   /** The `start` of the step that would give each row its windows. If that step runs, a row is in one window alone. */
   readonly rowStart: Ref | undefined;
+  /** That step has run before the rows came here. */
+  readonly isRepeated?: boolean | undefined;
   readonly start: Ref;
   readonly end: Ref;
 }
@@ -151,6 +214,8 @@ export interface AggregateWindow {
 export interface Emission {
   readonly what: "all" | "changed" | "new";
   readonly periodMs: number | undefined;
+  /** At every tick, even if no row has come. */
+  readonly repeats?: boolean | undefined;
 }
 
 export interface Aggregation {
@@ -160,6 +225,8 @@ export interface Aggregation {
   readonly keys: readonly Ref[];
   readonly calls: readonly AggregateCall[];
   readonly window: AggregateWindow | undefined;
+  /** If so, the first call sums the rows' +1 and -1, and a running group is freed when that is 0. */
+  readonly countsRows?: boolean | undefined;
 }
 
 /**
@@ -211,6 +278,8 @@ export interface Routing {
   readonly shards: number;
   /** If so, a key that is a small integer is its own shard. */
   readonly byPartitionId: boolean;
+  /** If so, every thread gets every row. */
+  readonly isBroadcast?: boolean;
 }
 
 /** Sends each row to the thread that runs its shard. A local one moves nothing, as the rows are there already. */
@@ -249,7 +318,14 @@ export function inputsOf(node: Node): readonly Node[] {
 /** The node and all that feed it, sources first. */
 export const nodesUnder = (node: Node): Node[] => [...inputsOf(node).flatMap(nodesUnder), node];
 
-export const nodesOf = (plan: Plan): Node[] => plan.outputs.flatMap((output) => nodesUnder(output.input));
+export const nodesOf = ({ outputs, lookups }: Plan): Node[] =>
+  [...outputs, ...lookups].flatMap(({ input }) => nodesUnder(input));
+
+/** What the aggregates of a plan have in common, whichever operator runs them. */
+export function aggregationOf(node: Node): Pick<Aggregation, "emission" | "timeoutMs"> | undefined {
+  if (node.kind === "finalAggregate") return node;
+  return node.kind === "stateful" && node.spec.kind === "windows" ? node.spec : undefined;
+}
 
 const indexes = new WeakMap<readonly Ref[], { readonly places: Map<number, number>; length: number }>();
 
@@ -262,3 +338,5 @@ export function indexOf(columns: readonly Ref[], { id }: Ref): number {
   }
   return index.places.get(id) ?? -1;
 }
+
+export const rising = (ref: Ref): SortKey => ({ ref, descending: false, nullsFirst: false });

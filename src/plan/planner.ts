@@ -1,19 +1,20 @@
 import { fail, type Span } from "../data/errors.ts";
 import { matchName } from "../data/suggest.ts";
 import { NESTED, STRING } from "../data/types.ts";
-import { entriesNamed, SCALARS } from "../functions/registry.ts";
 import type * as ast from "../sql/ast.ts";
-import { callOf } from "./bind-expression.ts";
+import { bindAcrossRows } from "./across-rows.ts";
+import { scalarCall } from "./bind-expression.ts";
 import { bindQuery, firstSelect, withSteps } from "./bind-query.ts";
-import { closedEntries } from "./bind-select.ts";
 import type { Catalog } from "./catalog.ts";
+import { DELTA_FIELD } from "./catalog.ts";
 import { cast } from "./coercion.ts";
 import type { Context, StepDefinition } from "./context.ts";
 import { type Draft, Namer, type Steps } from "./draft.ts";
-import { literal } from "./expr.ts";
+import { literal, refsOf } from "./expr.ts";
 import { Lowering } from "./lower.ts";
+import { checkFunction, withoutMacros } from "./macros.ts";
 import { indexOf, type Output, type Plan } from "./nodes.ts";
-import { isNamed, isSpread, type Relation } from "./relation.ts";
+import { closedEntries, isNamed, isSpread, named, type Relation } from "./relation.ts";
 import { describeRouting } from "./schemes.ts";
 
 const DEFAULT_OUTPUT = "output";
@@ -29,7 +30,9 @@ export const declarationsOf = (script: ast.Script): ast.CreateStream[] =>
 /** Throws `SurveyNeeded` where it must know more of an input. */
 export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; warnings: string[] } {
   const queries = queriesOf(script);
-  const other = script.statements.find(({ kind }) => kind !== "query" && kind !== "createStream");
+  const other =
+    script.statements.find(({ kind }) => kind !== "query" && kind !== "createStream" && kind !== "createFunction") ??
+    declarationsOf(script).find(({ isRandom, primaryKey }) => isRandom || primaryKey.length > 0);
   if (other !== undefined)
     fail(
       "needs_database",
@@ -37,6 +40,7 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
       "name" in other ? other.name.span : undefined,
       "use the library, or tidemark serve and tidemark sql",
     );
+  for (const statement of script.statements) if (statement.kind === "createFunction") checkFunction(statement);
   if (queries.length === 0) fail("no_query", "the script has no SELECT");
   const base: Context = {
     script,
@@ -46,6 +50,9 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
     inputColumns: new Map(),
     fieldSpellings: new Map(),
     streamReads: new Map(),
+    readAfter: new Map(),
+    eventTimes: new Set(),
+    binders: { query: bindQuery, acrossRows: bindAcrossRows },
     notes: new Set(),
     warnings: new Set(),
     steps: [],
@@ -54,10 +61,10 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
     isTable: false,
     depth: 0,
   };
-  const lowering = new Lowering(base.inputColumns);
+  const lowering = new Lowering(base.inputColumns, base.namer);
   const outputs: Output[] = [];
   let steps: readonly StepDefinition[] = [];
-  for (const query of queries) {
+  for (const query of queries.map((each) => withoutMacros(base, each))) {
     const context = { ...base, steps };
     const written = outputNameOf(query);
     const name = matchName(written, outputs, (output) => output.name)[0]?.name ?? written;
@@ -67,7 +74,7 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
     steps = withSteps(steps, query);
   }
   return {
-    plan: { inputs: lowering.planInputs(base.streamReads), outputs, notes: [...base.notes] },
+    plan: { inputs: lowering.planInputs(base), outputs, lookups: lowering.lookups, notes: [...base.notes] },
     warnings: [...base.warnings],
   };
 }
@@ -76,7 +83,16 @@ function planOutput(context: Context, lowering: Lowering, name: string, relation
   const { isTabular, isSharded } = context.catalog.output(name);
   const steps = context.namer.stepsOver(relation.draft);
   if (isTabular) rejectNewFields(context, relation, steps, span);
-  const selected = (isTabular ? closedEntries(relation, span) : relation.entries).map((entry) =>
+  // A retraction must not pass for a row.
+  const { updates } = relation;
+  const deltas =
+    updates?.isExplicit &&
+    !relation.entries.some(
+      (entry) => isNamed(entry) && refsOf(entry.value(span)).some(({ label }) => label === DELTA_FIELD),
+    )
+      ? [named(DELTA_FIELD, updates.delta)]
+      : [];
+  const selected = [...(isTabular ? closedEntries(relation, span) : relation.entries), ...deltas].map((entry) =>
     isNamed(entry)
       ? { name: entry.name, ref: steps.define(entry.asRead?.() ?? entry.value(span), entry.name), spread: undefined }
       : { name: "*", ref: steps.define(entry.record(), "*"), spread: { except: entry.except } },
@@ -90,9 +106,11 @@ function planOutput(context: Context, lowering: Lowering, name: string, relation
   } else if (scheme && !scheme.isPlaced) draft = { kind: "exchange", input: steps, routing: scheme };
   const routing =
     isSharded && scheme ? { keys: scheme.keys, shards: scheme.shards, byPartitionId: scheme.byPartitionId } : undefined;
-  const order = relation.closed?.end;
+  const order = relation.closed?.isEarly ? undefined : relation.closed?.end;
   const read =
-    relation.inputs.length === 1 && relation.timeline ? context.streamReads.get(relation.inputs[0]) : undefined;
+    context.streamReads.size === 1 && relation.timeline && !relation.mayRepeat
+      ? context.streamReads.get(relation.inputs[0])
+      : undefined;
   const position = read?.isTable === false ? read.position : undefined;
   const wanted = [
     ...(position ? [position] : []),
@@ -115,13 +133,15 @@ function planOutput(context: Context, lowering: Lowering, name: string, relation
 
 /** Once a header is written, a row of a live input that brings a new field has nowhere to put it. */
 function rejectNewFields(context: Context, relation: Relation, steps: Steps, span: Span): void {
-  const [requireFields] = entriesNamed(SCALARS, "require_fields", context.script.dialect);
   for (const spread of relation.entries.filter(isSpread)) {
     const { names, isFinal } = spread.allNames(span);
     const record = cast(context, { expr: spread.record(), span }, NESTED);
     const allowed = [...names, ...spread.except].map((field) => literal(field, STRING));
     if (!isFinal)
-      steps.filter(callOf(requireFields, [record, ...allowed]), "the row has only the fields of the header");
+      steps.filter(
+        scalarCall(context, "require_fields", record, ...allowed),
+        "the row has only the fields of the header",
+      );
   }
 }
 

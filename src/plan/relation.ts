@@ -1,9 +1,9 @@
 import type { Span } from "../data/errors.ts";
 import { byName, hasName } from "../data/names.ts";
-import type { WindowSpec } from "../data/windows.ts";
 import type { Draft } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
-import type { AggregateWindow, Routing } from "./nodes.ts";
+import type { ClockSpec, Routing } from "./nodes.ts";
+import type { KeyTimes, WindowShape } from "./stateful-nodes.ts";
 
 export interface NamedEntry {
   readonly kind: "named";
@@ -40,15 +40,57 @@ export interface Scheme extends Routing {
 export interface Timing {
   readonly time: Ref;
   readonly watermark: Ref | undefined;
+  /** The clock that judged the rows, if one did. */
+  readonly clock?: (ClockSpec & { readonly isGathered?: boolean }) | undefined;
 }
 
-/** Rows that have been given windows by `tumble()` or `hop()`, and not yet been grouped by them. */
+/** Rows that have been given windows by `tumble()`, `hop()` or `session()`, and not yet been grouped by them. */
 export interface Windowing {
-  readonly window: Omit<AggregateWindow, "start" | "end">;
+  readonly shape: WindowShape;
+  readonly timing: Timing;
   readonly start: Ref;
   readonly end: Ref;
-  /** Says that an aggregate takes over the windows, so that rows need not be repeated for each. */
-  absorb(): void;
+  /** Says that an aggregate takes over the windows, so that rows need not be repeated for each. Absent once it is too late. */
+  readonly absorb: (() => void) | undefined;
+}
+
+/** The windows of an aggregate's results. */
+export interface Closed {
+  readonly start: Ref;
+  readonly end: Ref;
+  readonly longestMs: number;
+  /** If so, every window is that long. */
+  readonly isFixed: boolean;
+  readonly holdsEnd: boolean;
+  /** A result may come before the watermark reaches its end. */
+  readonly isEarly: boolean;
+  /** The windows also close while no rows come. */
+  readonly followsClock: boolean;
+}
+
+/** Rows that may be taken back. */
+export interface Updates {
+  /** +1 or -1. */
+  readonly delta: Ref;
+  /** If not, retractions come only if something reads `delta`, and a plain reader gets each new version. */
+  readonly isExplicit: boolean;
+  /** The columns by which a retraction finds its row, if they are fewer than all. */
+  readonly identity?: readonly Ref[] | undefined;
+}
+
+/** What a name such as `a.x` can refer to. */
+export interface Qualified extends Pick<Relation, "entries" | "hidden"> {
+  readonly qualifier: string | undefined;
+  /** What ASA's DATEDIFF means by its name. */
+  readonly time?: ((span: Span) => Ref) | undefined;
+}
+
+export interface TimelineFields {
+  readonly arrival: Expr | undefined;
+  readonly partition: Expr | undefined;
+  readonly append?: Expr | undefined;
+  /** Set if there are several files. */
+  readonly part?: Expr | undefined;
 }
 
 /** The rows of a source or a query, with what names can refer to in them. */
@@ -65,9 +107,25 @@ export interface Relation {
   /** Two numbers that sort the rows into arrival order. */
   arrival(): readonly [Expr, Expr];
   /** Set while each row is still one row of an input, met in arrival order: the fields that tell its timeline. */
-  readonly timeline:
-    | (() => { arrival: Expr | undefined; partition: Expr | undefined; append?: Expr | undefined })
-    | undefined;
+  readonly timeline: (() => TimelineFields) | undefined;
+  /** A row of an input may have become several. */
+  readonly mayRepeat?: boolean | undefined;
+  /** Each row counts as an append of its own. */
+  readonly isRowified?: boolean | undefined;
+  /** For a time that the watermark holds for already: how far behind it the time may be, and the rows' verdict. */
+  readonly timingOf?: ((time: Ref, span: Span) => (Timing & { readonly behindMs: number }) | undefined) | undefined;
+  /** No watermark holds for any of its times. */
+  readonly isUntimed?: boolean | undefined;
+  /** Set while the rows are on the threads of their keys' watermarks. */
+  readonly keyTimes?: KeyTimes | undefined;
+  /** Without a timeline: whether each round's rows come after the last round's, and whether each thread's are in arrival order. */
+  readonly isInRounds?: boolean | undefined;
+  readonly isInOrder?: boolean | undefined;
+  /** Names the sorting that each thread's rows are in, so that it is not done twice. */
+  readonly sortedBy?: string | undefined;
+  readonly updates?: Updates | undefined;
+  /** Set on a join, until a SELECT has named its columns. */
+  readonly joined?: Joined | undefined;
   /** The inputs that the rows come from, once for each way by which they do. */
   readonly inputs: readonly string[];
   /** Set on a running aggregate's results, in which a group comes again and again. */
@@ -75,7 +133,17 @@ export interface Relation {
   readonly scheme?: Scheme | undefined;
   readonly windowing?: Windowing | undefined;
   /** Set on the results of a window aggregate, which come in the order of their windows. */
-  readonly closed?: { readonly start: Ref; readonly end: Ref; readonly specs: readonly WindowSpec[] } | undefined;
+  readonly closed?: Closed | undefined;
+  /** Its rows are groups. */
+  readonly isGrouped?: boolean | undefined;
+}
+
+export interface Joined {
+  readonly sides: readonly Qualified[];
+  /** What `*` stands for, with the names that clash told apart. */
+  star(span: Span): readonly Entry[];
+  /** Moves a condition that reads one side below the join, if that changes nothing. */
+  readonly pushFilter?: ((condition: Expr, label: string) => boolean) | undefined;
 }
 
 export const named = (name: string, expr: Expr): NamedEntry => ({ kind: "named", name, value: () => expr });
@@ -134,3 +202,25 @@ export function once<A extends unknown[], T>(compute: (...args: A) => T): (...ar
     return result.value;
   };
 }
+
+/** Every column by name, for uses that cannot take a record whose fields vary. */
+export function closedEntries(relation: Pick<Relation, "entries">, span: Span): NamedEntry[] {
+  const entries = relation.entries.flatMap((entry): NamedEntry[] => {
+    if (isNamed(entry)) return [entry];
+    const names = entry.allNames(span).names.filter((name) => !hasName(entry.except, name));
+    return names.flatMap((name) => {
+      const value = entry.field(name, span, false);
+      return value ? named(name, value) : [];
+    });
+  });
+  return entries.filter((entry) => byName(entries).exactly(entry.name) === entry);
+}
+
+export const withoutNames = (entries: readonly Entry[], names: readonly string[]): Entry[] =>
+  entries.flatMap((entry): Entry[] =>
+    !isNamed(entry) ? [{ ...entry, except: [...entry.except, ...names] }] : hasName(names, entry.name) ? [] : [entry],
+  );
+
+/** The event time, as ASA's policies may have adjusted it. */
+export const finalTime = (relation: Relation, span: Span): Ref =>
+  relation.isUntimed ? relation.time(span) : relation.timing(span).time;

@@ -2,51 +2,54 @@ import { fail, type Span } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
 import { Names } from "../data/names.ts";
 import { closest, suggestion } from "../data/suggest.ts";
-import { NESTED } from "../data/types.ts";
-import { AGGREGATES, entriesNamed } from "../functions/registry.ts";
+import { INT, NESTED, STRING } from "../data/types.ts";
 import * as ast from "../sql/ast.ts";
 import { sourceText } from "../sql/column-name.ts";
-import { bindExpression, type Scope } from "./bind-expression.ts";
+import { bindExpression, recordOf } from "./bind-expression.ts";
+import { actsOnRows, aggregateName, isSystemTimestamp, spellingKey } from "./call-kinds.ts";
+import { DELTA_FIELD } from "./catalog.ts";
 import { labelOf } from "./coercion.ts";
 import type { Context } from "./context.ts";
-import type { Steps } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
-import { findColumn, isSpread, type Relation, visibleName, visibleNames } from "./relation.ts";
-
-export const isSystemTimestamp = (expr: ast.Expr): boolean => expr.kind === "call" && expr.name === "System.Timestamp";
-
-/** The name of the aggregate that a call is, without the suffixes `_if` and `_distinct`. */
-export function aggregateName(context: Context, expr: ast.Expr): string | undefined {
-  if (expr.kind !== "call") return undefined;
-  const written = expr.name.toLowerCase();
-  const plain = written.replace(/_if$/, "");
-  return [written, plain, plain.replace(/_distinct$/, "")].find(
-    (name) => entriesNamed(AGGREGATES, name, context.script.dialect).length > 0,
-  );
-}
+import { literal } from "./expr.ts";
+import type { Qualified } from "./relation.ts";
+import {
+  closedEntries,
+  finalTime,
+  findColumn,
+  isSpread,
+  type Relation,
+  visibleName,
+  visibleNames,
+} from "./relation.ts";
+import type { RowsScope } from "./rows.ts";
+import { Rows } from "./rows.ts";
 
 /** The columns of one source, and the aliases of the select list over it. */
-export class RowScope implements Scope {
-  readonly context: Context;
-  readonly relation: Relation;
-  readonly steps: Steps;
+export class RowScope extends Rows implements RowsScope {
+  substreamKeys: readonly Ref[] = [];
+  private isPerEvent = false;
+  /** If so, its steps are not run, so nothing may be added to them. */
+  isSealed = false;
   private readonly qualifier: string | undefined;
+  /** The calls that act on rows, by their spelling. */
+  private readonly acted = new Map<string, Expr>();
   private readonly aliases = new Names<ast.SelectItem>();
   /** The items being bound, whose aliases do not refer to themselves. */
   private readonly open = new Set<ast.SelectItem>();
   private readonly bound = new Map<ast.SelectItem, Ref>();
+  private readonly pending = new Map<ast.SelectItem, ast.Expr[]>();
   private readonly aggregating = new Map<ast.SelectItem, boolean>();
 
   constructor(context: Context, relation: Relation, qualifier?: string, items: readonly ast.SelectItem[] = []) {
-    this.context = context;
-    this.relation = relation;
-    this.steps = context.namer.stepsOver(relation.draft);
+    super(context, relation);
     this.qualifier = qualifier;
     for (const item of items) if (item.alias) this.aliases.add(item.alias.text, item);
   }
 
   define(expr: ast.Expr): Ref {
-    return this.steps.define(bindExpression(this, expr), labelOf(this.context, expr.span));
+    const value = bindExpression(this, expr);
+    return this.steps.define(value, labelOf(this.context, expr.span));
   }
 
   item(item: ast.SelectItem): Ref {
@@ -79,7 +82,7 @@ export class RowScope implements Scope {
   }
 
   hasAggregate(expr: ast.Expr): boolean {
-    if (aggregateName(this.context, expr) !== undefined) return true;
+    if (aggregateName(this.context, expr) !== undefined) return !this.isPerEvent;
     const item = expr.kind === "reference" ? this.aliased(expr.name) : undefined;
     return item ? this.isAggregating(item) : ast.childrenOf(expr).some((child) => this.hasAggregate(child));
   }
@@ -90,12 +93,47 @@ export class RowScope implements Scope {
     return result;
   }
 
-  isQualifier(expr: ast.Expr | undefined): boolean {
-    return expr?.kind === "reference" && expr.name.toLowerCase() === this.qualifier?.toLowerCase();
+  /** From now on an aggregate is a running value for each row, over the rows with these keys. */
+  runPerEvent(keys: readonly Ref[]): void {
+    this.isPerEvent = true;
+    this.substreamKeys = keys;
+    this.aggregating.clear();
+  }
+
+  /** The calls in the expression that act on rows and have not yet, inner ones first. Aliases are followed. */
+  pendingActs(expr: ast.Expr): ast.Expr[] {
+    const item = expr.kind === "reference" ? this.aliased(expr.name) : undefined;
+    if (item !== undefined) return this.bound.has(item) ? [] : this.pendingOf(item);
+    const isAct = actsOnRows(this.context, expr);
+    if (isAct && this.acted.has(spellingKey(expr))) return [];
+    return [
+      ...ast.childrenOf(expr).flatMap((child) => (child.kind === "subquery" && isAct ? [] : this.pendingActs(child))),
+      ...(isAct ? [expr] : []),
+    ];
+  }
+
+  private pendingOf(item: ast.SelectItem): ast.Expr[] {
+    const acts = this.pending.get(item) ?? [...new Set(this.within(item, () => this.pendingActs(item.expr)))];
+    this.pending.set(item, acts);
+    return acts.filter((act) => !this.acted.has(spellingKey(act)));
+  }
+
+  /** The side of a join, or the one source, that the expression names. */
+  sourceNamed(expr: ast.Expr | undefined): Qualified | undefined {
+    const own = { ...this.relation, qualifier: this.qualifier };
+    const sources = [own, ...(this.relation.joined?.sides ?? [])];
+    return expr?.kind === "reference"
+      ? sources.find(({ qualifier }) => qualifier?.toLowerCase() === expr.name.toLowerCase())
+      : undefined;
   }
 
   resolve(expr: ast.Expr): Expr | undefined {
-    if (isSystemTimestamp(expr)) return this.relation.timing(expr.span).time;
+    const { context } = this;
+    if (isSystemTimestamp(expr)) return finalTime(this.relation, expr.span);
+    if (expr.kind === "member" && expr.target.kind === "call" && expr.target.name === "System.Window")
+      return literal(context.windowId ?? null, STRING);
+    const isRunning = this.isPerEvent && aggregateName(context, expr) !== undefined;
+    if (isRunning || actsOnRows(context, expr)) return this.isSealed ? undefined : actOnce(this, this.acted, expr);
     if (aggregateName(this.context, expr) !== undefined) {
       const text = sourceText(this.context.script, expr);
       fail(
@@ -105,32 +143,36 @@ export class RowScope implements Scope {
         "filter groups in HAVING, or aggregate in a subquery first",
       );
     }
-    if (expr.kind === "member" && expr.target.kind === "reference" && this.isQualifier(expr.target)) {
+    const source = expr.kind === "member" ? this.sourceNamed(expr.target) : undefined;
+    if (expr.kind === "member" && expr.target.kind === "reference" && source !== undefined) {
       const { text, span } = expr.name;
       const isAlsoRecord = visibleName(this.relation.entries, expr.target.name) !== undefined;
       return (
-        findColumn(this.relation, text, span, !isAlsoRecord) ?? (isAlsoRecord ? undefined : this.unknown(text, span))
+        findColumn(source, text, span, !isAlsoRecord) ?? (isAlsoRecord ? undefined : this.unknown(text, span, source))
       );
     }
+    if (expr.kind === "star") return wholeRow(context, this.sourceNamed(expr.target) ?? this.relation, expr.span);
     if (expr.kind !== "reference") return undefined;
     const { name, span } = expr;
+    const { updates } = this.relation;
+    if (name === DELTA_FIELD && (updates || context.emit?.isChangelog)) return updates?.delta ?? literal(1, INT);
     const item = this.aliased(name);
     if (item !== undefined && !this.isAggregating(item)) return this.item(item);
+    const named = this.sourceNamed(expr);
     return (
       findColumn(this.relation, name, span, false) ??
-      (this.isQualifier(expr) ? this.wholeRow() : undefined) ??
+      (named && wholeRow(context, named, span)) ??
       findColumn(this.relation, name, span, true) ??
       (item ? this.item(item) : this.unknown(name, span))
     );
   }
 
-  private wholeRow(): Expr | undefined {
-    const [only, ...others] = this.relation.entries;
-    return only && isSpread(only) && others.length === 0 ? { ...only.record(), type: NESTED } : undefined;
-  }
-
-  unknown(name: string, span: Span): never {
-    const columns = visibleNames(this.relation.entries);
+  unknown(
+    name: string,
+    span: Span,
+    { entries, qualifier }: Qualified = { ...this.relation, qualifier: this.qualifier },
+  ): never {
+    const columns = visibleNames(entries);
     const aliases = this.aliases.items.filter((item) => !this.open.has(item)).map((item) => item.alias?.text ?? "");
     const near = closest(name, [...columns, ...this.relation.hidden.map((entry) => entry.name), ...aliases]);
     let hint = near === undefined ? suggestion(name, columns, "columns") : `did you mean "${near}"?`;
@@ -140,9 +182,27 @@ export class RowScope implements Scope {
       hint = `text takes single quotes, as in '${name}'; ${hint}`;
     return fail(
       "unknown_column",
-      `there is no column "${name}"${this.qualifier ? ` in ${this.qualifier}` : ""}`,
+      `there is no column "${name}"${qualifier ? ` in ${qualifier}` : ""}`,
       span,
       columns.length > 0 ? hint : undefined,
     );
   }
+}
+
+export function actOnce(scope: RowsScope, acted: Map<string, Expr>, expr: ast.Expr): Expr {
+  const key = spellingKey(expr);
+  const value = acted.get(key) ?? scope.context.binders.acrossRows(scope, expr);
+  acted.set(key, value);
+  return value;
+}
+
+/** As a record. */
+function wholeRow(context: Context, source: Pick<Relation, "entries">, span: Span): Expr {
+  const [only, ...others] = source.entries;
+  if (only && isSpread(only) && only.except.length === 0 && others.length === 0)
+    return { ...only.record(), type: NESTED };
+  return recordOf(
+    context,
+    closedEntries(source, span).map(({ name, value }) => [name, { expr: value(span), span }]),
+  );
 }

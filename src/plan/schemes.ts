@@ -6,16 +6,16 @@ import { PARTITION_FIELD } from "./catalog.ts";
 import type { Context } from "./context.ts";
 import type { Ref } from "./expr.ts";
 import { indexOf, type Routing } from "./nodes.ts";
-import type { Relation, Scheme } from "./relation.ts";
-import type { RowScope } from "./row-scope.ts";
+import type { Scheme } from "./relation.ts";
+import type { RowsScope } from "./rows.ts";
 
 const DEFAULT_SHARDS = 8;
 const KEY_GROUPS = 128;
 
 export const ONE_SHARD: Routing = { keys: [], shards: 1, byPartitionId: false };
 
-export function describeRouting({ keys, shards, byPartitionId }: Routing): string {
-  if (keys.length === 0) return "1 shard";
+export function describeRouting({ keys, shards, byPartitionId, isBroadcast }: Routing): string {
+  if (keys.length === 0) return isBroadcast ? "a copy for each thread" : "1 shard";
   const names = keys.map((key) => key.label).join(", ");
   return byPartitionId && shards === LIMITS.shards
     ? `a shard for each ${names}`
@@ -24,14 +24,14 @@ export function describeRouting({ keys, shards, byPartitionId }: Routing): strin
 
 const isSubset = (some: readonly Ref[], all: readonly Ref[]): boolean => some.every((key) => indexOf(all, key) >= 0);
 
-/** The relation under `scope` with the scheme that a PARTITION BY states. */
-export function partitioned(scope: RowScope, partitioning: ast.Partitioning): Relation {
-  const { context, relation } = scope;
+/** Gives the rows the scheme that a PARTITION BY states, and returns its keys. */
+export function partition(scope: RowsScope, partitioning: ast.Partitioning): Ref[] {
+  const { context } = scope;
   const keys = partitioning.keys.map((key) => ({
     ...scope.define(key),
     ...(key.kind === "reference" && { label: key.name }),
   }));
-  const before = relation.scheme;
+  const before = scope.relation.scheme;
   const hasSameKeys = before?.keys.length === keys.length && isSubset(keys, before.keys);
   const byPartitionId = keys.length === 1 && keys[0].label.toLowerCase() === PARTITION_FIELD.toLowerCase();
   const usual = byPartitionId ? LIMITS.shards : (context.catalog.settings.shards ?? DEFAULT_SHARDS);
@@ -44,7 +44,8 @@ export function partitioned(scope: RowScope, partitioning: ast.Partitioning): Re
     context.notes.add(
       `dropped the exchange by ${describeRouting(before)}: another replaces it before anything needs it`,
     );
-  return { ...relation, draft: scope.steps, scheme };
+  scope.change({ scheme });
+  return keys;
 }
 
 /** Each group must meet on one shard. */
@@ -60,12 +61,18 @@ export function schemeForGroups(
       );
     return { scheme: { ...before, isPlaced: true }, isLocal: before.isPlaced && keys.length > 0 };
   }
+  const scheme = schemeByKeys(before, keys);
+  if (before?.isDeclared)
+    context.notes.add(
+      `added an exchange into ${describeRouting(scheme)}: under ${describeRouting(before)}, a group would span shards`,
+    );
+  return { scheme, isLocal: false };
+}
+
+/** It keeps a count of shards that the SQL has asked for. */
+export function schemeByKeys(before: Scheme | undefined, keys: readonly Ref[]): Scheme {
   const isDeclared = before?.isDeclared === true && !(before.byPartitionId && before.shards === LIMITS.shards);
   const routing =
     keys.length === 0 ? ONE_SHARD : { keys, shards: isDeclared ? before.shards : KEY_GROUPS, byPartitionId: false };
-  if (before?.isDeclared)
-    context.notes.add(
-      `added an exchange into ${describeRouting(routing)}: under ${describeRouting(before)}, a group would span shards`,
-    );
-  return { scheme: { ...routing, isDeclared, isPlaced: true }, isLocal: false };
+  return { ...routing, isDeclared, isPlaced: true };
 }

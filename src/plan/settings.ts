@@ -12,7 +12,7 @@ interface Definition<T> {
   readonly parse: (text: string) => T | undefined;
 }
 
-const oneOf = <T extends string>(...choices: readonly T[]): Definition<T> => ({
+export const oneOf = <T extends string>(...choices: readonly T[]): Definition<T> => ({
   expects: `one of ${choices.join(", ")}`,
   parse: (text) => choices.find((choice) => choice === text.toLowerCase()),
 });
@@ -52,6 +52,9 @@ const DEFINITIONS = {
     expects: "earliest, latest, a time, an offset such as -15m, or a position",
     parse: (text: string) => text,
   },
+  keep_versions: { expects: "a number of versions", parse: (text: string) => within(Number(text), 1, Infinity) },
+  merge_open_sessions: FLAG,
+  include_session_end: FLAG,
   query_mode: oneOf("streaming", "table"),
   dialect: oneOf(...DIALECTS),
   timezone: { expects: "an IANA zone, such as Europe/Paris", parse: (text: string) => findZone(text)?.name },
@@ -90,6 +93,9 @@ const PER_QUERY: readonly string[] = [
   "late_policy",
   "seek_to",
   "query_mode",
+  "keep_versions",
+  "merge_open_sessions",
+  "include_session_end",
 ];
 
 /** Timeplus's tuning knobs, which change no result. */
@@ -99,6 +105,13 @@ const IGNORED = [
   "flush_threshold_count",
   "join_algorithm",
   "join_buffered_data_block_size",
+  "join_max_buffered_bytes",
+  "max_join_range",
+  "substreams",
+  "allow_independent_shard_processing",
+  "checkpoint_interval",
+  "enable_backfill_from_historical_store",
+  "force_backfill_in_order",
 ];
 
 export function parseSetting(name: string, text: string, nameSpan?: Span, valueSpan?: Span): Settings {

@@ -5,6 +5,7 @@
  * 1. A round's watermarks come from reports of earlier rounds, or from parts whose last piece is in this round
  *    or an earlier one. So they never run ahead of a row that is still to be delivered.
  * 2. Without clocks, parts are read one after another, which is arrival order. With them, the slowest goes first.
+ * 3. No piece of an input is read until a completed round has left nothing to come of those that it waits for.
  */
 
 import type { Plan } from "../plan/nodes.ts";
@@ -43,6 +44,8 @@ export class Dispatcher {
   private readonly slotWatermarks: number[];
   private readonly clockCount: number;
   private pieceCount = 0;
+  /** By input, whether all that follows from its rows has been done. */
+  absorbed: readonly boolean[] = [];
 
   constructor(
     plan: Plan,
@@ -112,6 +115,7 @@ export class Dispatcher {
     if (this.clockCount > 0) this.unfinished.sort((a, b) => this.urgency(a) - this.urgency(b) || a.tickets - b.tickets);
     else if (isLive) this.unfinished.sort((a, b) => a.tickets - b.tickets);
     for (const part of this.unfinished) {
+      if (!this.plan.inputs[part.source.input].waitsFor.every((input) => this.absorbed[input])) continue;
       if (!part.isOpen) part.source.open(this.shared.cursor(part.index), wake);
       part.isOpen = true;
       const isProbe = part.slots.length > 0 && part.tickets === 0 && this.unfinished.length > 1;

@@ -16,6 +16,7 @@ import type { Parcel } from "./messages.ts";
 
 export class ExchangeSender implements Operator {
   private readonly router: Router;
+  private readonly isBroadcast: boolean;
   private readonly outboxes: PackedBatch[][];
   private readonly send: (lane: number, contents: Omit<Parcel, "exchange" | "from">) => void;
 
@@ -23,12 +24,14 @@ export class ExchangeSender implements Operator {
     this.router = new Router(routing, columns);
     this.outboxes = Array.from({ length: laneCount }, () => []);
     this.send = send;
+    this.isBroadcast = routing.isBroadcast === true;
   }
 
   push(batch: Batch): void {
-    this.router.split(batch, this.outboxes.length, (lane, rows) =>
-      this.outboxes[lane].push(pack(batch, rows, rows.length)),
-    );
+    this.router.split(batch, this.outboxes.length, (lane, rows) => {
+      const packed = pack(batch, rows, rows.length);
+      for (const outbox of this.isBroadcast ? this.outboxes : [this.outboxes[lane]]) outbox.push(packed);
+    });
   }
 
   advance(watermark: number, pulse: Pulse): void {

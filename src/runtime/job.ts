@@ -62,6 +62,8 @@ export class Job {
   /** Whether every output has had its last row. */
   isComplete = false;
   stateBytes = 0;
+  /** How much further the watermarks must move for a session, a join or a sort to have something to give. */
+  awaitedMs = Infinity;
   private readonly options: JobOptions;
   private readonly memoryLimit: number;
   private readonly shared: SharedState;
@@ -169,6 +171,11 @@ export class Job {
     return this.shared.timelines(slot).least();
   }
 
+  /** It differs from the watermark where each key has its own. */
+  leadingWatermarkOf(slot: number): number {
+    return this.shared.timelines(slot).greatest();
+  }
+
   raise(slot: number, watermark: number): void {
     this.dispatcher.raise(slot, watermark);
   }
@@ -218,7 +225,7 @@ export class Job {
 
   private async complete(): Promise<void> {
     const { totals, options } = this;
-    const [{ reports }] = this.inFlight.splice(0, 1);
+    const [{ round, reports }] = this.inFlight.splice(0, 1);
     for (const report of reports) {
       this.dispatcher.hear(report);
       this.saved.push(...report.saved);
@@ -226,6 +233,8 @@ export class Job {
       for (const name of ["read", "written", "late", "future"] as const) totals[name] += report.counts[name];
     }
     this.needsRound = reports.some((report) => report.needsRound);
+    this.awaitedMs = Math.min(...reports.map((report) => report.awaitedMs));
+    if (!this.needsRound) this.dispatcher.absorbed = round.endedInputs;
     const watermarks = options.plan.outputs.map((_, i) =>
       Math.min(...reports.map((report) => report.outputWatermarks[i])),
     );
@@ -267,8 +276,8 @@ export class Job {
     const raise = isHeapFull ? "NODE_OPTIONS=--max-old-space-size=MB" : set("memory_limit=4GB");
     const advice =
       this.slots.length === 0
-        ? `group by a window and declare a delay (${set("delay=1m")}), so that state is freed`
-        : "shorten the delay or the windows";
+        ? `group by a window, give a join a range, and declare a delay (${set("delay=1m")}), so that state is freed`
+        : "shorten the delay, the windows or the range of a join";
     fail(
       "memory_limit",
       `the query reached ${reached}`,

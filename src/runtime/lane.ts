@@ -13,6 +13,7 @@ import { cellValue } from "../data/cells.ts";
 import { jsonText } from "../data/convert.ts";
 import { TidemarkError } from "../data/errors.ts";
 import type { Turns } from "../operators/clock.ts";
+import { LookupTable } from "../operators/lookup-table.ts";
 import type { Host } from "../operators/operator.ts";
 import type { Ref } from "../plan/expr.ts";
 import type { Incident, LaneConnectors, Piece, ReadResult } from "./interfaces.ts";
@@ -37,7 +38,7 @@ interface Reading {
 
 const ROWS_WORTH_MEASURING = 1000;
 const LATE_EXAMPLES = 3;
-const ONE_ROW: Batch = { length: 1, columns: [], piece: 0, origins: undefined, deltas: undefined };
+const ONE_ROW: Batch = { length: 1, columns: [], piece: 0 };
 
 export class Lane {
   private readonly spec: JobSpec;
@@ -171,12 +172,12 @@ export class Lane {
     });
     let passes = 0;
     return {
-      take: (judge) => {
+      take: (judge, keepsTurn) => {
         const { part, ticket } = (this.reading as Reading).piece;
         const slots = slotsOfPart.get(part) as number[];
         const slot = slots[passes];
-        passes = (passes + 1) % slots.length;
-        this.shared.inSlotTurn(slot, ticket, (timelines) => {
+        if (!keepsTurn) passes = (passes + 1) % slots.length;
+        this.shared.inSlotTurn(slot, ticket, keepsTurn, (timelines) => {
           judge(timelines);
           this.report.marks.push({ slot, watermark: timelines.least() });
         });
@@ -197,7 +198,10 @@ export class Lane {
       future: (count) => (this.report.counts.future += count),
       needRound: () => (this.report.needsRound = true),
       satisfiedAt: (position) => (this.report.satisfiedAt = position),
+      awaits: (ms) => (this.report.awaitedMs = Math.min(this.report.awaitedMs, ms)),
       now: this.connectors.now,
+      lookups: this.spec.plan.lookups.map((lookup) => new LookupTable(lookup)),
+      keyTimes: [],
     };
   }
 
@@ -223,6 +227,7 @@ function emptyReport(round: number): Report {
     saved: new Map(),
     needsRound: false,
     satisfiedAt: Infinity,
+    awaitedMs: Infinity,
     heapShare: 0,
     stateBytes: 0,
   };

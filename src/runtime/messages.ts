@@ -73,6 +73,8 @@ export interface Report {
   readonly saved: Map<number, SavedState>;
   needsRound: boolean;
   satisfiedAt: number;
+  /** How much further the watermark must move for an operator to have something to do. */
+  awaitedMs: number;
   /** The share of its limit that the lane's JavaScript heap has reached. */
   heapShare: number;
   stateBytes: number;

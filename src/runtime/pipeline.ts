@@ -1,7 +1,7 @@
 /** Builds one lane's operators from a plan. Every lane builds the same ones, so nodes are known by their index. */
 
 import { pack, unpack } from "../data/packing.ts";
-import { ClockOperator, type Turns } from "../operators/clock.ts";
+import { clockOperator, type Turns } from "../operators/clock.ts";
 import { ComputeOperator } from "../operators/compute.ts";
 import { FinalAggregateOperator } from "../operators/final-aggregate.ts";
 import { holdOperator, unionOperators } from "../operators/merging.ts";
@@ -9,6 +9,7 @@ import type { Host, Operator, StatefulOperator } from "../operators/operator.ts"
 import { PartialAggregateOperator } from "../operators/partial-aggregate.ts";
 import { Router } from "../operators/router.ts";
 import { partialSortOperator, SortOperator } from "../operators/sort.ts";
+import { statefulOperator } from "../operators/stateful.ts";
 import { type Clock, type Exchange, type Node, nodesOf } from "../plan/nodes.ts";
 import { ExchangeReceiver, ExchangeSender } from "./exchange.ts";
 import type { JobSpec, Parcel, SavedState } from "./messages.ts";
@@ -37,6 +38,8 @@ export class Pipeline {
     this.wiring = wiring;
     this.nodes = nodesOf(spec.plan);
     this.scans = spec.plan.inputs.map(() => []);
+    for (const [i, { input }] of spec.plan.lookups.entries())
+      this.build(input, this.checkpointed(input, input, wiring.host.lookups[i]));
     for (const [i, output] of spec.plan.outputs.entries()) this.build(output.input, outputs[i]);
   }
 
@@ -58,7 +61,7 @@ export class Pipeline {
       case "compute":
         return new ComputeOperator(node, next, host);
       case "clock":
-        return new ClockOperator(node, next, host, this.wiring.turnsFor(node));
+        return clockOperator(node, next, host, this.wiring.turnsFor(node));
       case "hold":
         return holdOperator(node.ms, next);
       case "partialAggregate":
@@ -71,6 +74,13 @@ export class Pipeline {
         return lane === 0
           ? this.checkpointed(node, node.input as Exchange, new SortOperator(node, next, host))
           : finished(next);
+      case "stateful":
+        if (node.spec.kind === "clock" && node.spec.keys.length === 0 && lane > 0) return finished(next);
+        return this.checkpointed(
+          node,
+          { routing: node.routing, columns: node.input.columns },
+          statefulOperator(node, next, host),
+        );
       case "exchange": {
         if (node.isLocal) return next;
         const exchange = this.nodes.indexOf(node);
@@ -83,13 +93,18 @@ export class Pipeline {
   }
 
   /** Restores the operator's shards, and saves them at each checkpoint. */
-  private checkpointed(node: Node, { routing, columns }: Exchange, operator: StatefulOperator): Operator {
+  private checkpointed(
+    node: Node,
+    { routing, columns }: Pick<Exchange, "routing" | "columns">,
+    operator: StatefulOperator,
+  ): Operator {
     const { restored, laneCount } = this.spec;
     const index = this.nodes.indexOf(node);
     this.stateful.push(operator);
     const before = restored?.get(index);
     for (const [shard, batches] of before?.shards ?? []) {
-      if (shard % laneCount === this.wiring.lane) for (const batch of batches) operator.push(unpack(batch));
+      if (routing.isBroadcast || shard % laneCount === this.wiring.lane)
+        for (const batch of batches) operator.load(unpack(batch));
     }
     if (before !== undefined) operator.restore(before.progress);
     const router = new Router(routing, columns);
@@ -97,7 +112,8 @@ export class Pipeline {
       push: (batch) => operator.push(batch),
       advance: (watermark, pulse) => {
         operator.advance(watermark, pulse);
-        if (pulse !== "checkpoint") return;
+        // A lane that has none of the shards has nothing to save, and its progress means nothing.
+        if (pulse !== "checkpoint" || this.wiring.lane >= routing.shards) return;
         const state: SavedState = { progress: -Infinity, shards: new Map() };
         operator.snapshot({
           saveProgress: (progress) => (state.progress = progress),

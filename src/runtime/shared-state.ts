@@ -49,7 +49,9 @@ export function layOut(plan: Plan, sources: readonly Source[], spareTimelines: n
       sources.forEach(({ input, timelineIds }, part) => {
         if (input !== scan.source) return;
         const start = length;
-        length += Timelines.lengthFor(1 + (node.partition ? timelineIds.length + spareTimelines : 0));
+        length += Timelines.lengthFor(
+          (node.isFloor ? 2 : 1) + (node.partition ? timelineIds.length + spareTimelines : 0),
+        );
         slots.push({ clock, part, start, end: length });
       });
     }
@@ -102,11 +104,11 @@ export class SharedState {
     this.inTurn(TURNS + part, ticket, () => update(this.cursor(part)));
   }
 
-  inSlotTurn(slot: number, ticket: number, judge: (timelines: Timelines) => void): void {
-    this.inTurn(TURNS + this.layout.partCount + slot, ticket, () => judge(this.timelines(slot)));
+  inSlotTurn(slot: number, ticket: number, keepsTurn: boolean, judge: (timelines: Timelines) => void): void {
+    this.inTurn(TURNS + this.layout.partCount + slot, ticket, () => judge(this.timelines(slot)), keepsTurn);
   }
 
-  private inTurn(index: number, ticket: number, work: () => void): void {
+  private inTurn(index: number, ticket: number, work: () => void, keepsTurn = false): void {
     const { flags } = this;
     for (let tries = 0, turn = Atomics.load(flags, index); turn !== (ticket | 0); turn = Atomics.load(flags, index)) {
       // Most waits are shorter than going to sleep and being woken.
@@ -115,6 +117,7 @@ export class SharedState {
       Atomics.wait(flags, index, turn, WAIT_MS);
     }
     work();
+    if (keepsTurn) return;
     Atomics.store(flags, index, ticket + 1);
     Atomics.notify(flags, index);
   }

@@ -303,6 +303,7 @@ export interface CreateFunction {
 
 export interface JavaScriptBody {
   readonly kind: "javascript";
+  readonly name: string;
   readonly isAggregate: boolean;
   readonly params: readonly { readonly name: string; readonly type: DataType }[];
   readonly returns: DataType;

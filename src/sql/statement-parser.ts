@@ -160,7 +160,7 @@ function parseFunction(cursor: Cursor): Pick<CreateFunction, "name" | "ifNotExis
   return {
     name,
     ifNotExists,
-    body: { kind: "javascript", isAggregate, params, returns, source: code.text, span: code },
+    body: { kind: "javascript", name: name.text, isAggregate, params, returns, source: code.text, span: code },
   };
 }
 

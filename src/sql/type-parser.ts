@@ -57,7 +57,7 @@ export function checkWidth(name: string, span: Span): void {
     fail("precision", `${name} is wider than 64 bits`, span, `use ${name.replace(/\d+/, "64")}`);
 }
 
-const MOST_DECIMAL_DIGITS = 18;
+export const MOST_DECIMAL_DIGITS = 18;
 
 /** `decimal(digits, scale)`, or `decimal32(scale)` and `decimal64(scale)`. */
 export function decimalType(name: string, numbers: readonly number[], span: Span): DataType {

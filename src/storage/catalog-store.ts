@@ -21,6 +21,8 @@ export interface StreamRecord {
   /** As CREATE STREAM has them, each `name = value`. */
   readonly settings: readonly string[];
   readonly ttl?: Interval | undefined;
+  readonly primaryKey?: readonly string[] | undefined;
+  readonly isRandom?: boolean | undefined;
 }
 
 export interface MaterializationRecord {
@@ -37,7 +39,16 @@ export interface ViewRecord {
   readonly dialect: Dialect;
   /** The names of the streams and views that it reads. */
   readonly reads: readonly string[];
+  /** The names of the users' functions that it calls. */
+  readonly calls?: readonly string[];
   readonly materialized?: MaterializationRecord | undefined;
+}
+
+export interface FunctionRecord {
+  readonly name: string;
+  /** Its CREATE FUNCTION. */
+  readonly sql: string;
+  readonly dialect: Dialect;
 }
 
 export interface TokenRecord {
@@ -52,6 +63,7 @@ export interface CatalogRecord {
   readonly streams: readonly StreamRecord[];
   readonly views: readonly ViewRecord[];
   readonly tokens: readonly TokenRecord[];
+  readonly functions?: readonly FunctionRecord[];
 }
 
 const CATALOG = "catalog";

@@ -1,5 +1,6 @@
 import type { Column } from "../data/column.ts";
 import { ColumnBuilder } from "./column-codec.ts";
+import type { AppendInfo } from "./frames.ts";
 import { type FrameInfo, type Memo, TIME_COLUMN } from "./frames.ts";
 import { timeRange } from "./segment.ts";
 
@@ -11,6 +12,7 @@ export interface StoredRows {
 
 export interface Append extends StoredRows {
   readonly arrival: number;
+  readonly stamp: number;
   readonly key?: string | undefined;
   readonly marks?: Memo["marks"];
   readonly hasOwnTimes?: boolean;
@@ -25,8 +27,9 @@ export class FrameDraft {
   reject = (_: unknown): void => {};
   /** The earliest of its appends'. */
   arrival = Infinity;
+  stamp = Infinity;
   private rows = 0;
-  private readonly appends: [number, number][] = [];
+  private readonly appends: AppendInfo[] = [];
   private range = timeRange(new Float64Array(0), 0);
   private marks: Memo["marks"];
   private hasOwnTimes: true | undefined;
@@ -37,7 +40,7 @@ export class FrameDraft {
     this.durable = new Promise((resolve, reject) => Object.assign(this, { resolve, reject }));
   }
 
-  add({ length, columns, arrival, key, marks, hasOwnTimes }: Append): void {
+  add({ length, columns, arrival, stamp, key, marks, hasOwnTimes }: Append): void {
     for (const id of columns.keys()) {
       if (!this.builders.has(id)) this.builders.set(id, new ColumnBuilder()).get(id)?.add(undefined, this.rows);
     }
@@ -46,7 +49,8 @@ export class FrameDraft {
     this.range = { minTime: Math.min(minTime, this.range.minTime), maxTime: Math.max(maxTime, this.range.maxTime) };
     this.rows += length;
     this.arrival = Math.min(this.arrival, arrival);
-    this.appends.push([this.rows, arrival]);
+    this.stamp = Math.min(this.stamp, stamp);
+    this.appends.push([this.rows, arrival, stamp]);
     if (key !== undefined) this.keys.push(key);
     if (marks !== undefined) this.marks = { ...this.marks, ...marks };
     if (hasOwnTimes) this.hasOwnTimes = true;
@@ -60,7 +64,7 @@ export class FrameDraft {
 
   infoAt(first: number): FrameInfo {
     const { rows, marks, hasOwnTimes, keys } = this;
-    const appends = this.appends.map(([end, arrival]) => [first + end, arrival] as const);
+    const appends = this.appends.map(([end, arrival, stamp]) => [first + end, arrival, stamp] as const);
     return {
       first,
       end: first + rows,

@@ -1,11 +1,12 @@
 import { Column } from "../data/column.ts";
 import { FLOAT_TAG, INT_TAG, NULL_TAG, TIME_TAG } from "../data/tags.ts";
 import { decodeColumn } from "./column-codec.ts";
-import { type Frame, type FrameReader, POSITION_COLUMN } from "./frames.ts";
+import { type Frame, type FrameReader, POSITION_COLUMN, stampOf, TIME_COLUMN } from "./frames.ts";
 
-/** Columns that are worked out from a frame's description: each row's arrival time, and where its append ends. */
+/** Columns that are worked out from a frame's description: each row's arrival time, and its append's end and stamp. */
 export const ARRIVAL_COLUMN = -2;
 export const APPEND_COLUMN = -3;
+export const STAMP_COLUMN = -4;
 
 /** Some columns of some frames, decoded one after another. */
 export class FrameRows {
@@ -34,21 +35,34 @@ export class FrameRows {
       const stored = reader.column(frame, id);
       if (stored !== undefined) decodeColumn(stored, frame.rows, column, start);
       else if (id === POSITION_COLUMN) countFrom(frame.first, column, start, end);
-      else if (id === ARRIVAL_COLUMN || id === APPEND_COLUMN) this.fillByAppend(frame, id, start, end);
+      else if (id <= ARRIVAL_COLUMN) this.fillByAppend(frame, id, start, end);
       else column.tags.fill(NULL_TAG, start, end);
     }
     this.length = end;
   }
 
-  private fillByAppend({ appends }: Frame, id: number, start: number, end: number): void {
+  /** One append that has nothing but positions and a time. */
+  makeUp(from: number, to: number, time: number): void {
+    this.clear([]);
+    this.length = to - from;
+    for (const [id, column] of this.columns) {
+      column.reserve(this.length);
+      if (id === POSITION_COLUMN) countFrom(from, column, 0, this.length);
+      else this.fillByAppend({ appends: [[to, time]] }, id, 0, this.length);
+    }
+  }
+
+  private fillByAppend({ appends }: Pick<Frame, "appends">, id: number, start: number, end: number): void {
     const { tags, numbers } = this.column(id);
     const positions = this.column(POSITION_COLUMN).numbers;
-    tags.fill(id === ARRIVAL_COLUMN ? TIME_TAG : FLOAT_TAG, start, end);
+    const isTime = id === ARRIVAL_COLUMN || id === TIME_COLUMN;
+    tags.fill(isTime ? TIME_TAG : FLOAT_TAG, start, end);
     let row = start;
-    for (const [appendEnd, arrival] of appends) {
+    for (const append of appends) {
+      const [appendEnd, arrival] = append;
       let stop = Math.min(end, row + Math.max(0, appendEnd - positions[row]));
       while (stop > row && positions[stop - 1] >= appendEnd) stop--;
-      numbers.fill(id === ARRIVAL_COLUMN ? arrival : appendEnd, row, stop);
+      numbers.fill(isTime ? arrival : id === STAMP_COLUMN ? stampOf(append) : appendEnd, row, stop);
       row = stop;
       if (row === end) break;
     }

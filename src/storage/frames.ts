@@ -33,9 +33,14 @@ export interface FrameInfo extends Memo {
   readonly rows: number;
   readonly minTime: number;
   readonly maxTime: number;
-  /** For each append, the position after it and its arrival time. */
-  readonly appends: readonly (readonly [end: number, arrival: number])[];
+  readonly appends: readonly AppendInfo[];
 }
+
+/** The position after an append, its arrival time, and its place in the commit order of all streams. */
+export type AppendInfo = readonly [end: number, arrival: number, stamp?: number];
+
+/** Stamps count microseconds, and run ahead of the clock if appends come faster than that. */
+export const stampOf = ([, arrival, stamp]: AppendInfo): number => stamp ?? 1000 * arrival;
 
 export interface Frame extends FrameInfo {
   readonly offset: number;

@@ -13,11 +13,13 @@
 
 import { fail } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
+import { firstIndex } from "../data/search.ts";
 import { Turns } from "../data/turns.ts";
 import type { ColumnBuilder } from "./column-codec.ts";
 import type { Disk, DiskFile } from "./disk.ts";
 import { type Append, FrameDraft } from "./frame-draft.ts";
-import { encodeFrame, type FrameInfo, type Memo } from "./frames.ts";
+import type { AppendInfo } from "./frames.ts";
+import { encodeFrame, type FrameInfo, type Memo, stampOf } from "./frames.ts";
 import { type Extent, joinedExtents, SEGMENT_NAME, Segment, timeRange } from "./segment.ts";
 import { FORMAT_VERSION, replaceFile } from "./whole-files.ts";
 
@@ -41,11 +43,13 @@ export class Log {
   end = 0;
   hasOwnTimes = false;
   lastArrival = 0;
+  /** Of the last durable append. */
+  lastStamp = 0;
   segmentBytes = USUAL_SEGMENT_BYTES;
   readonly identity: LogIdentity;
   readonly segments: Segment[] = [];
   readonly marks = new Map<string, unknown>();
-  /** Each hears of every frame, once it is durable. */
+  /** Each hears of every frame, once it is durable or has failed. */
   readonly listeners = new Set<() => void>();
   private readonly disk: Disk;
   private readonly keys = new Set<string>();
@@ -92,6 +96,7 @@ export class Log {
     this.end = end;
     this.hasOwnTimes ||= hasOwnTimes === true;
     this.lastArrival = Math.max(this.lastArrival, appends.at(-1)?.[1] ?? 0);
+    this.lastStamp = Math.max(this.lastStamp, stampOf(appends.at(-1) ?? [0, 0]));
     for (const [writer, mark] of Object.entries(marks)) this.marks.set(writer, mark);
     for (const key of keys) this.keys.add(key);
     for (const oldest of this.keys) if (this.keys.size <= LIMITS.idempotencyKeys || !this.keys.delete(oldest)) break;
@@ -134,8 +139,8 @@ export class Log {
       if (this.openDraft === draft) this.openDraft = undefined;
       this.drafts.shift();
       for (const key of draft.keys) this.pendingKeys.delete(key);
+      for (const listener of this.listeners) listener();
     }
-    for (const listener of this.listeners) listener();
   }
 
   private get last(): Segment {
@@ -167,7 +172,7 @@ export class Log {
       end: this.end,
       rows: 0,
       ...timeRange(new Float64Array(0), 0),
-      appends: [[this.end, this.lastArrival]],
+      appends: [[this.end, this.lastArrival, this.lastStamp]],
       ...memo,
     };
   }
@@ -207,6 +212,20 @@ export class Log {
   /** No row that is still to become durable arrived before this. */
   get earliestPendingArrival(): number {
     return this.drafts[0]?.arrival ?? Infinity;
+  }
+
+  get earliestPendingStamp(): number {
+    return this.drafts[0]?.stamp ?? Infinity;
+  }
+
+  /** The append of the first stored row at or after this position, if there is one. */
+  appendAt(position: number): AppendInfo | undefined {
+    const found = this.extentFrom(position, this.end, 0, { min: -Infinity, max: Infinity });
+    if (found === undefined) return undefined;
+    const reader = found.segment.reader();
+    let frame = reader.frameAt(found.extent.offset);
+    while (frame.end <= position) frame = reader.frameAt(frame.nextOffset);
+    return frame.appends.find(([end]) => end > position);
   }
 
   /** Expired rows count until their space is given back. */
@@ -289,15 +308,4 @@ export class Log {
       for (const segment of this.segments.splice(0)) await segment.remove();
     });
   }
-}
-
-/** The first index at which the test holds, given that it holds from there on. */
-function firstIndex<T>(items: readonly T[], test: (item: T) => boolean): number {
-  let [low, high] = [0, items.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if (test(items[middle])) high = middle;
-    else low = middle + 1;
-  }
-  return low;
 }

@@ -21,7 +21,7 @@ import type { Settings } from "../../plan/settings.ts";
 import { Framer } from "./framer.ts";
 import { type Origin, spooled, withHeader } from "./origin.ts";
 import { formatOfPath } from "./paths.ts";
-import { type Coding, type Head, readText, sniffText } from "./text-stream.ts";
+import { type Coding, type Head, isPlain, readText, sniffText } from "./text-stream.ts";
 
 export interface FilePart {
   origin: Origin;
@@ -44,6 +44,7 @@ export interface InputOptions {
   readonly eventTime: string | undefined;
   readonly declared: readonly string[];
   readonly isLive: boolean;
+  readonly isReference: boolean;
 }
 
 /** The first few files are sampled at length, and the others briefly. */
@@ -215,6 +216,11 @@ export class FileInput {
       isOpen: this.isOpen,
       seen: this.knowsAllNames ? "all" : isLive ? "start" : "sample",
       partCount: this.parts.length,
+      byteSize: this.parts.reduce(
+        (total, { origin, coding }) => total + (origin.file && isPlain(coding) ? origin.file.size : Infinity),
+        0,
+      ),
+      isReference: this.options.isReference,
       eventTime,
       settings,
     };

@@ -8,7 +8,7 @@ import { UTC } from "../../data/zone.ts";
 import type { ColumnSource, Plan } from "../../plan/nodes.ts";
 import type { LaneConnectors, Piece, ReadResult, SourceReader } from "../../runtime/interfaces.ts";
 import type { Disk } from "../../storage/disk.ts";
-import { APPEND_COLUMN, ARRIVAL_COLUMN, FrameRows } from "../../storage/frame-rows.ts";
+import { APPEND_COLUMN, ARRIVAL_COLUMN, FrameRows, STAMP_COLUMN } from "../../storage/frame-rows.ts";
 import { FrameReader, POSITION_COLUMN, TIME_COLUMN } from "../../storage/frames.ts";
 
 export interface StreamPayload {
@@ -31,6 +31,18 @@ export interface StreamConnectorSpec {
   readonly fixedNow: number | undefined;
 }
 
+export interface RandomPayload {
+  readonly from: number;
+  readonly to: number;
+  readonly now: number;
+}
+
+const DERIVED_COLUMNS: Partial<Record<ColumnSource["kind"], number>> = {
+  arrival: ARRIVAL_COLUMN,
+  append: APPEND_COLUMN,
+  stamp: STAMP_COLUMN,
+};
+
 export const expiryAt = (now: number, ttl: Interval | undefined): number =>
   ttl ? UTC.add(now, -ttl.count, ttl.unit) : -Infinity;
 
@@ -38,10 +50,8 @@ export function streamConnectors(plan: Plan, disk: Disk, now: () => number): Lan
   return { reader: new StreamReader(plan, disk), encoderFor: () => undefined, now };
 }
 
-function columnId(source: ColumnSource): number {
-  if (source.kind === "stored") return source.id;
-  return source.kind === "arrival" ? ARRIVAL_COLUMN : source.kind === "append" ? APPEND_COLUMN : POSITION_COLUMN;
-}
+const columnId = (source: ColumnSource): number =>
+  source.kind === "stored" ? source.id : (DERIVED_COLUMNS[source.kind] ?? POSITION_COLUMN);
 
 class StreamReader implements SourceReader {
   private readonly plan: Plan;
@@ -57,9 +67,11 @@ class StreamReader implements SourceReader {
     });
   }
 
-  read(piece: Piece): ReadResult {
-    const { segment, salt, offset, nextOffset, from, to, isHistory, age } = piece.payload as StreamPayload;
-    const { ids, rows } = this.inputs[piece.part];
+  private decode(
+    { segment, salt, offset, nextOffset, from, to, isHistory, age }: StreamPayload,
+    ids: readonly number[],
+    rows: FrameRows,
+  ): void {
     const reader = new FrameReader(this.disk, segment, salt, nextOffset);
     rows.clear(age ? [TIME_COLUMN, ARRIVAL_COLUMN] : []);
     for (let at = offset; at < nextOffset; ) {
@@ -75,12 +87,19 @@ class StreamReader implements SourceReader {
       rows.retain((row) => times[row] >= age.minTime && times[row] >= expiryAt(arrivals[row], age.ttl));
     }
     if (isHistory && ids.includes(APPEND_COLUMN)) negate(rows.column(APPEND_COLUMN).numbers, rows.length);
+  }
+
+  read(piece: Piece): ReadResult {
+    const payload = piece.payload as StreamPayload | RandomPayload;
+    const { ids, rows } = this.inputs[piece.part];
+    if ("now" in payload) rows.makeUp(payload.from, payload.to, payload.now);
+    else this.decode(payload, ids, rows);
+    const positions = rows.column(POSITION_COLUMN).numbers;
     const batch: Batch = {
       length: rows.length,
       columns: ids.map((id) => rows.column(id)),
       piece: piece.number,
       origins: allRows(rows.length),
-      deltas: undefined,
     };
     return {
       batch,

@@ -41,10 +41,10 @@ export class StreamSource implements Source {
   position: number;
   /** Of the frames last read. */
   greatestTime = -Infinity;
-  private readonly range: ReadRange;
-  private readonly pieceRows: number;
-  private limit = 0;
-  private rowsLeft = 0;
+  protected readonly range: ReadRange;
+  protected readonly pieceRows: number;
+  protected limit = 0;
+  protected rowsLeft = 0;
   private stopsAtAppends = false;
 
   constructor(input: number, stream: Readable, range: ReadRange, pieceRows: number) {
@@ -59,9 +59,19 @@ export class StreamSource implements Source {
     return this.position < this.range.historyEnd && this.range.end === Infinity;
   }
 
+  /** The position after the last row that there is. */
+  protected get available(): number {
+    return this.stream.log.end;
+  }
+
+  /** When it will have more rows, if that needs no append. */
+  get dueAt(): number {
+    return Infinity;
+  }
+
   /** How many positions are durable and not yet read. */
   get backlog(): number {
-    return Math.max(0, Math.min(this.stream.log.end, this.range.end) - this.position);
+    return Math.max(0, Math.min(this.available, this.range.end) - this.position);
   }
 
   /** How many rows of the backlog are in frames that it will read, counted as far as `enough`. */
@@ -83,12 +93,7 @@ export class StreamSource implements Source {
   allow(rows: number, limit: number, stopsAtAppends: boolean): void {
     const { position, range } = this;
     this.rowsLeft = rows;
-    this.limit = Math.min(
-      limit,
-      this.stream.log.end,
-      range.end,
-      position < range.historyEnd ? range.historyEnd : Infinity,
-    );
+    this.limit = Math.min(limit, this.available, range.end, position < range.historyEnd ? range.historyEnd : Infinity);
     this.stopsAtAppends = stopsAtAppends && position >= range.historyEnd;
   }
 
@@ -115,7 +120,7 @@ export class StreamSource implements Source {
     );
     this.position = Math.min(this.limit, found?.extent.end ?? Infinity);
     if (found === undefined) return this.position >= range.end ? this.offer(undefined, from) : undefined;
-    if (this.stopsAtAppends) this.position = Math.min(this.position, endOfAppend(found.segment, found.extent, from));
+    if (this.stopsAtAppends) this.position = Math.min(this.position, stream.log.appendAt(from)?.[0] ?? Infinity);
     this.greatestTime = found.extent.maxTime;
     this.rowsLeft = this.stopsAtAppends ? 0 : this.rowsLeft - found.extent.rows;
     return this.offer(found, from);
@@ -142,11 +147,4 @@ export class StreamSource implements Source {
     const bytes = Math.max(((found?.extent.rows ?? 0) / this.pieceRows) * 2 ** 20, (nextOffset - offset) / 8);
     return { payload, bytes, isLast: this.position >= range.end, release: found?.segment.hold() };
   }
-}
-
-function endOfAppend(segment: Segment, extent: Extent, position: number): number {
-  const reader = segment.reader();
-  let frame = reader.frameAt(extent.offset);
-  while (frame.end <= position) frame = reader.frameAt(frame.nextOffset);
-  return (frame.appends.find(([end]) => end > position) as readonly [number, number])[0];
 }

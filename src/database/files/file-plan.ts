@@ -87,12 +87,21 @@ async function openInputs(script: Script, { inputs, isLive }: FileRequest, share
       fail("duplicate_stream", `${name.text} is declared twice`, name.span);
   }
   const opened: FileInput[] = [];
-  for (const { name, origins, eventTime, settings: own } of inputs) {
+  for (const { name, origins, eventTime, isReference = false, settings: own } of inputs) {
     if (matchName(name, mentioned, String).length === 0) continue;
     const [declaration] = matchName(name, declarations, (each) => each.name.text);
     const settings = { ...shared, ...own, ...settingsOf(declaration?.settings ?? []) };
     const declared = declaration?.columns.filter((column) => !column.isAlias).map((column) => column.name.text) ?? [];
-    opened.push(await FileInput.open(origins, { name, settings, eventTime, declared, isLive }));
+    opened.push(
+      await FileInput.open(origins, {
+        name,
+        settings,
+        eventTime,
+        declared,
+        isLive: isLive && !isReference,
+        isReference,
+      }),
+    );
   }
   return opened;
 }

@@ -5,6 +5,7 @@ import type { Settings } from "../../plan/settings.ts";
 export interface InputRequest {
   readonly name: string;
   readonly origins: readonly Origin[];
+  readonly isReference?: boolean;
   readonly eventTime?: string | undefined;
   /** For this input alone. */
   readonly settings?: Settings | undefined;

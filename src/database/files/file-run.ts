@@ -126,7 +126,7 @@ export class FileRun {
         const layout = layouts.get(key) ?? files.layoutOf(part);
         layouts.set(key, layout);
         parts.push({ input, index, label: origin.label, path: origin.file?.path, dataStart, firstLine, layout });
-        sources.push(fileSource(input, part, layout, this.planned.isLive, pool));
+        sources.push(fileSource(input, part, layout, files.options.isLive, pool));
       });
     });
     return { parts, sources };

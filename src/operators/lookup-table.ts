@@ -1,0 +1,68 @@
+import type { Batch } from "../data/batch.ts";
+import { allRows } from "../data/batch.ts";
+import { Column } from "../data/column.ts";
+import type { Lookup } from "../plan/nodes.ts";
+import { Keys } from "./keyed-operator.ts";
+import type { StatefulOperator, StateStore } from "./operator.ts";
+import { RowStore, withRoom } from "./row-store.ts";
+
+/** A finite table that the row loop joins with. Row 0 is all NULL, and ends every chain of rows with one key. */
+export class LookupTable implements StatefulOperator {
+  readonly store: RowStore;
+  readonly keys: Keys;
+  /** Each row's successor in its chain. */
+  links = Int32Array.of(-1);
+  private heads = new Int32Array(0);
+  private tails = new Int32Array(0);
+  private count = 1;
+
+  constructor({ input: { columns }, keyCount }: Lookup) {
+    this.store = new RowStore(columns.length);
+    this.store.addValues([]);
+    this.keys = new Keys(columns.slice(0, keyCount), columns);
+  }
+
+  push({ columns, length }: Batch): void {
+    const { keys } = this;
+    for (let row = 0; row < length; row++) {
+      if (keys.hasNull(columns, row)) continue;
+      const key = keys.idOf(columns, row);
+      const id = this.store.add(columns, row);
+      this.links = withRoom(this.links, id);
+      this.heads = withRoom(this.heads, key);
+      this.tails = withRoom(this.tails, key);
+      if (keys.wasAdded) this.heads[key] = id;
+      else this.links[this.tails[key]] = id;
+      this.tails[key] = id;
+      this.count++;
+    }
+  }
+
+  /** The first row with the key that has been written to `keys.key`. */
+  first(): number {
+    const key = this.keys.find(false);
+    return key < 0 ? 0 : this.heads[key];
+  }
+
+  advance(): void {}
+
+  snapshot(state: StateStore): void {
+    const rows = allRows(this.count).subarray(1, this.count);
+    const columns = this.store.columns.map((source) => {
+      const column = new Column();
+      column.select(source, rows, rows.length);
+      return column;
+    });
+    state.saveRows({ length: rows.length, columns, piece: 0 });
+  }
+
+  load(batch: Batch): void {
+    this.push(batch);
+  }
+
+  restore(): void {}
+
+  byteSize(): number {
+    return this.store.byteSize + this.keys.byteSize;
+  }
+}

@@ -1,0 +1,100 @@
+import { cellValue } from "../data/cells.ts";
+import { Column } from "../data/column.ts";
+import { Heap, resized } from "../data/heap.ts";
+import { hasBytes, NULL_TAG } from "../data/tags.ts";
+import type { Value } from "../data/value.ts";
+
+/** Hands out small ids, and those that were given back first. */
+export class IdPool {
+  /** Ids are below this. */
+  limit = 0;
+  private free = new Int32Array(16);
+  private freeCount = 0;
+
+  take(): number {
+    return this.freeCount > 0 ? this.free[--this.freeCount] : this.limit++;
+  }
+
+  give(id: number): void {
+    if (this.freeCount === this.free.length) this.free = resized(this.free, 2 * this.freeCount);
+    this.free[this.freeCount++] = id;
+    if (this.freeCount === this.limit) this.freeCount = this.limit = 0;
+  }
+}
+
+/** The array, or a longer copy if it has no room for the index. */
+export const withRoom = <T extends Float64Array<ArrayBuffer> | Int32Array<ArrayBuffer>>(array: T, index: number): T =>
+  index < array.length ? array : resized(array, Math.ceil(1.5 * index) + 64);
+
+const LEAST_TIDIED_BYTES = 2 ** 16;
+
+/** Rows that an operator keeps, by an id that is stable until it is released. */
+export class RowStore {
+  readonly columns: readonly Column[];
+  private readonly ids = new IdPool();
+  private capacity = 0;
+  /** For each column, how large its heap may grow before the text of released rows is removed. */
+  private readonly tidyAt: number[];
+
+  constructor(columnCount: number) {
+    this.columns = Array.from({ length: columnCount }, () => new Column());
+    this.tidyAt = this.columns.map(() => LEAST_TIDIED_BYTES);
+  }
+
+  private take(): number {
+    const id = this.ids.take();
+    if (id === this.capacity) {
+      this.capacity = Math.ceil(1.5 * id) + 64;
+      for (const column of this.columns) column.reserve(this.capacity);
+    }
+    return id;
+  }
+
+  /** Copies as many cells as it has columns, from the source at `first` on. */
+  add(sources: readonly Column[], row: number, first = 0): number {
+    const { columns } = this;
+    const id = this.take();
+    for (let i = 0; i < columns.length; i++) columns[i].copyCell(id, sources[first + i], row);
+    return id;
+  }
+
+  /** The cells that are not given are NULL. */
+  addValues(values: readonly Value[]): number {
+    const id = this.take();
+    for (const [i, column] of this.columns.entries()) column.setValue(id, values[i] ?? null);
+    return id;
+  }
+
+  valuesOf(id: number): Value[] {
+    return this.columns.map((column) => cellValue(column, id));
+  }
+
+  release(id: number): void {
+    const { columns } = this;
+    for (let i = 0; i < columns.length; i++) columns[i].tags[id] = NULL_TAG;
+    this.ids.give(id);
+  }
+
+  /** Gives back the room that the text of released rows takes. To be called now and then, when no batch shares its heaps. */
+  tidy(): void {
+    for (const [i, column] of this.columns.entries()) {
+      const old = column.heap;
+      if (old.used < this.tidyAt[i]) continue;
+      const { tags, spans } = column;
+      const heap = new Heap();
+      heap.reserve(old.used);
+      for (let id = 0; id < this.ids.limit; id++) {
+        if (!hasBytes(tags[id])) continue;
+        const start = heap.used;
+        heap.append(old, spans[2 * id], spans[2 * id + 1]);
+        column.setSpan(id, tags[id], start, heap.used);
+      }
+      column.heap = heap;
+      this.tidyAt[i] = 3 * heap.used + this.ids.limit + LEAST_TIDIED_BYTES;
+    }
+  }
+
+  get byteSize(): number {
+    return this.columns.reduce((total, column) => total + column.byteSize, 0);
+  }
+}

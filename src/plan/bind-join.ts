@@ -1,0 +1,120 @@
+/** The names of a join: its sides' columns, and those in ON and USING. */
+
+import type { Span } from "../data/errors.ts";
+import { fail } from "../data/errors.ts";
+import { hasName } from "../data/names.ts";
+import type * as ast from "../sql/ast.ts";
+import { conjunctsOf } from "../sql/ast.ts";
+import { formOf } from "./bind-operators.ts";
+import { DELTA_FIELD, EVENT_TIME_FIELD } from "./catalog.ts";
+import type { Context } from "./context.ts";
+import type { Expr, Ref } from "./expr.ts";
+import type { OnScope, Side } from "./join-conditions.ts";
+import { addConjunct } from "./join-conditions.ts";
+import { Joining } from "./joining.ts";
+import type { Entry, NamedEntry, Qualified, Relation, SpreadEntry } from "./relation.ts";
+import { closedEntries, finalTime, findColumn, isNamed, named, withoutNames } from "./relation.ts";
+import { RowScope } from "./row-scope.ts";
+
+/** A source as the FROM clause has it. */
+export interface BoundSource {
+  readonly relation: Relation;
+  readonly qualifier: string | undefined;
+}
+
+export const sidesOf = ({ relation, qualifier }: BoundSource): readonly Qualified[] =>
+  relation.joined?.sides ?? [
+    { qualifier, entries: relation.entries, hidden: relation.hidden, time: (span) => finalTime(relation, span) },
+  ];
+
+export function bindJoin(context: Context, join: ast.Join, left: BoundSource, right: BoundSource): Relation {
+  const joining = new Joining(context, left.relation, right.relation, join);
+  const lift = (expr: Expr) => joining.lift(expr);
+  const liftNamed = ({ name, value }: NamedEntry): NamedEntry => ({
+    kind: "named",
+    name,
+    value: (span) => lift(value(span)),
+  });
+  const liftEntry = (entry: Entry): Entry => {
+    if (isNamed(entry)) return liftNamed(entry);
+    const field: SpreadEntry["field"] = (...args) => {
+      const value = entry.field(...args);
+      return value && lift(value);
+    };
+    return { ...entry, record: () => lift(entry.record()), field };
+  };
+  const own = {
+    qualifier: right.qualifier,
+    entries: right.relation.entries.map(liftEntry),
+    hidden: right.relation.hidden.map(liftNamed),
+    time: (span: Span) => lift(finalTime(right.relation, span)),
+  };
+  const sides = [...sidesOf(left), own];
+  const columnOf = (source: Pick<Relation, "entries" | "hidden">, { text, span }: ast.Name): Expr =>
+    findColumn(source, text, span, true) ??
+    fail("unknown_column", `USING names "${text}", which one side does not have`, span);
+  const shared = join.using.map((name) => ({ name, values: [columnOf(left.relation, name), columnOf(own, name)] }));
+  const merged = shared
+    .filter(() => join.type === "right" || join.type === "full")
+    .map(({ name, values }) => named(name.text, formOf(context, "coalesce", name.span, ...values)));
+  const usedNames = join.using.map(({ text }) => text);
+  const leftOf = (entries: readonly Entry[]) => [
+    ...merged,
+    ...withoutNames(entries, [...merged.map(({ name }) => name), DELTA_FIELD]),
+  ];
+  const names = {
+    entries: [...leftOf(left.relation.entries), ...withoutNames(own.entries, usedNames)],
+    hidden: [...left.relation.hidden, ...own.hidden],
+  };
+
+  const scope = new RowScope(context, { ...left.relation, ...names, joined: { sides, star: () => [] } });
+  scope.isSealed = true;
+  const onScope = onScopeOf(scope, joining);
+  for (const { name, values } of shared)
+    joining.conditions.add(formOf(context, "equals", name.span, ...values), name.text);
+  for (const conjunct of conjunctsOf(join.on)) addConjunct(joining.conditions, onScope, conjunct);
+  const { pushFilter, ...relation } = joining.relation();
+
+  const star = (span: Span): Entry[] => {
+    const first = closedEntries({ entries: leftOf(left.relation.joined?.star(span) ?? left.relation.entries) }, span);
+    const taken = first.map(({ name }) => name);
+    const second = closedEntries({ entries: withoutNames(own.entries, [...usedNames, DELTA_FIELD]) }, span).map(
+      (entry) =>
+        hasName(taken, entry.name) ? { ...entry, name: `${right.qualifier ?? "right"}.${entry.name}` } : entry,
+    );
+    return [...first, ...second, ...(relation.updates?.isExplicit ? [named(DELTA_FIELD, relation.updates.delta)] : [])];
+  };
+  return { ...relation, ...names, joined: { sides, star, pushFilter } };
+}
+
+function onScopeOf(scope: RowScope, joining: Joining): OnScope {
+  const timeOf = (side: Side, span: Span): Expr => {
+    const { relation } = joining.sides[side];
+    const selected = relation.entries.filter(isNamed).find(({ name }) => name === EVENT_TIME_FIELD);
+    const time = selected?.value(span) ?? relation.time(span);
+    return side === 0 ? time : joining.lift(time);
+  };
+  return {
+    context: scope.context,
+    resolve: (expr) => scope.resolve(expr),
+    eventTimes: (span) => [timeOf(0, span), timeOf(1, span)],
+    timeOfSource(expr) {
+      const source = scope.sourceNamed(expr);
+      if (source === undefined) return undefined;
+      return source.time?.(expr.span) ?? timeOf(0, expr.span);
+    },
+    fromEnd(time) {
+      for (const [
+        side,
+        {
+          relation: { closed },
+        },
+      ] of joining.sides.entries()) {
+        const own = (ref: Ref) => (side === 0 ? ref : joining.lift(ref));
+        if (closed?.isFixed && time.kind === "ref" && time.id === own(closed.start).id)
+          return { time: own(closed.end), ms: -closed.longestMs };
+      }
+      return undefined;
+    },
+  };
+}

@@ -1,0 +1,417 @@
+/**
+ * Chooses how two relations are joined.
+ *
+ * A table that ends is copied to every thread, and the left rows look it up where they are. Otherwise the rows of both
+ * sides become one input, which is exchanged by the keys. The left side's columns keep their ids, and the right side's
+ * get new ones, as both may be the same input.
+ */
+
+import { fail } from "../data/errors.ts";
+import { commonType, INT } from "../data/types.ts";
+import type * as ast from "../sql/ast.ts";
+import { timePolicy, withWatermark } from "./bind-clock.ts";
+import { noteBounds } from "./bind-stream.ts";
+import { extentOf, inMilliseconds, isInMilliseconds } from "./bind-window.ts";
+import { DELTA_FIELD } from "./catalog.ts";
+import type { Context } from "./context.ts";
+import { isLive, isReference, profileOf, readsLiveStream, readsOf } from "./context.ts";
+import type { Draft, JoinDraft, Steps } from "./draft.ts";
+import type { Expr, Ref } from "./expr.ts";
+import { choose, compare, float, literal, logic, orElse, refsOf, shifted, withRefs } from "./expr.ts";
+import type { Conjunct, Side } from "./join-conditions.ts";
+import { JoinConditions } from "./join-conditions.ts";
+import { indexOf, rising } from "./nodes.ts";
+import { awayFromSource, dropLate, pinReads } from "./placement.ts";
+import type { Joined, Relation } from "./relation.ts";
+import { once } from "./relation.ts";
+import { Rows } from "./rows.ts";
+import { schemeByKeys } from "./schemes.ts";
+import type { Order, Pair } from "./stateful-nodes.ts";
+
+/** Files up to this size are copied to every thread, which spares the other side its exchange. */
+const LARGEST_COPIED_BYTES = 256 * 2 ** 20;
+const USUAL_VERSIONS = 3;
+const RANGE_REASON = "the rows that it could have been joined with had been freed";
+
+type Timed = {
+  readonly times: Pair<Ref>;
+  readonly low: number;
+  readonly high: number;
+  readonly graceMs: number;
+  readonly isWindow: boolean;
+};
+
+export class Joining {
+  readonly conditions = new JoinConditions((ref) => this.lifted.has(ref.id));
+  readonly sides: Pair<Rows>;
+  private readonly context: Context;
+  private readonly kind: Pick<ast.Join, "type" | "pick" | "span">;
+  private readonly isOuter: Pair<boolean>;
+  private readonly lifted = new Map<number, Ref>();
+  private readonly liftedRefs: Ref[] = [];
+  private readonly liftedOf = new Map<number, Ref>();
+
+  constructor(context: Context, left: Relation, right: Relation, kind: Joining["kind"]) {
+    this.context = context;
+    this.kind = kind;
+    this.sides = [new Rows(context, left), new Rows(context, right)];
+    this.isOuter = [kind.type === "left" || kind.type === "full", kind.type === "right" || kind.type === "full"];
+  }
+
+  /** An expression of the right side, as a column of the join. */
+  lift(expr: Expr): Ref {
+    const { steps, relation } = this.sides[1];
+    const source = steps.define(expr, "joined");
+    let ref = this.liftedOf.get(source.id);
+    if (ref === undefined) {
+      ref = this.context.namer.ref(source.type, source.label);
+      this.liftedOf.set(source.id, ref);
+      this.lifted.set(ref.id, source);
+      this.liftedRefs.push(ref);
+      for (const { holders } of readsOf(this.context, relation.inputs)) {
+        const held = holders.get(source.id);
+        if (held !== undefined) holders.set(ref.id, held);
+      }
+    }
+    return ref;
+  }
+
+  /** An expression that reads one side, in that side's own columns. */
+  private lowered(expr: Expr): Expr {
+    return withRefs(expr, (ref) => this.lifted.get(ref.id) ?? ref);
+  }
+
+  /** `isOn` says that the condition is part of ON, and not of WHERE. */
+  private filterSide(test: Expr, label: string, isOn: boolean): boolean {
+    const side = this.conditions.sideOf(test);
+    if (side === undefined || this.isOuter[isOn ? side : 1 - side] || (side === 1 && !isOn && this.kind.pick !== "all"))
+      return false;
+    const { relation, steps } = this.sides[side];
+    const own = this.lowered(test);
+    if (!relation.joined?.pushFilter?.(own, label)) steps.filter(own, label);
+    noteBounds(this.context, relation, own);
+    return true;
+  }
+
+  /** Its entries are still the left side's. */
+  relation(): Relation & { readonly pushFilter: NonNullable<Joined["pushFilter"]> } {
+    const [left, right] = this.sides.map((side) => side.relation);
+    const { pick, span } = this.kind;
+    if (pick !== "all" && (this.isOuter[1] || left.updates))
+      fail("unsupported", "ASOF and LATEST joins are inner or left, and their left side is never updated", span);
+    if (pick !== "all") pinReads(this.context, right);
+    const { relation, made } = pick === "all" && this.looksUp() ? this.lookup() : this.exchanged();
+    const pushFilter = (test: Expr, label: string) =>
+      refsOf(test).every((ref) => indexOf(made, ref) < 0) && this.filterSide(test, label, false);
+    return { ...relation, mayRepeat: true, pushFilter };
+  }
+
+  /** What is left of ON for pairs of rows, once conditions on one side have gone to that side. */
+  private condition(isCovered: (conjunct: Conjunct) => boolean = () => false): Expr | undefined {
+    const tests = this.conditions.others.filter(
+      (each) => !isCovered(each) && !this.filterSide(each.test, each.label, true),
+    );
+    return tests.length === 0 ? undefined : logic("and", ...tests.map(({ test }) => test));
+  }
+
+  private looksUp(): boolean {
+    const { context } = this;
+    const [left, right] = this.sides.map((side) => side.relation);
+    if (this.isOuter[1] || isLive(context, right.inputs) || right.updates) return false;
+    const bytes = right.inputs.reduce((total, input) => total + (profileOf(context, input)?.byteSize ?? 0), 0);
+    const isBetter =
+      bytes <= LARGEST_COPIED_BYTES && this.conditions.range === undefined && this.windowKeys() === undefined;
+    return (
+      (isBetter || isLive(context, left.inputs) || isReference(context, right.inputs)) &&
+      readFirst(context, right.inputs, left.inputs)
+    );
+  }
+
+  private keysOn(side: Side): Ref[] {
+    return this.conditions.keys.map((pair) =>
+      this.sides[side].steps.define(this.lowered(pair[side]), refsOf(pair[side])[0].label),
+    );
+  }
+
+  private lookup() {
+    const { lifted, liftedRefs: columns, isOuter } = this;
+    const [left, right] = this.sides;
+    const own = { condition: this.condition(), keys: this.keysOn(0), rightKeys: this.keysOn(1) };
+    const steps = this.context.namer.stepsOver(left.steps);
+    steps.steps.push({ kind: "lookup", ...own, right: right.steps, lifted, columns, isOuter: isOuter[0] });
+    const { updates } = left.relation;
+    return {
+      relation: {
+        ...left.relation,
+        draft: steps,
+        updates: updates && { delta: updates.delta, isExplicit: updates.isExplicit },
+      },
+      made: [],
+    };
+  }
+
+  /** Set if the keys equate the sides' windows. */
+  private windowKeys(): { low: number; ends: Pair<Expr> } | undefined {
+    const windows = this.sides.map(({ relation: { closed, windowing, isRunning } }) => {
+      if (windowing?.shape.kind === "grid") return { ...windowing, ...extentOf(windowing.shape) };
+      return closed?.isEarly || isRunning ? undefined : closed;
+    });
+    const [left, right] = windows;
+    if (left === undefined || right === undefined) return undefined;
+    const equates = (bound: "start" | "end") =>
+      this.conditions.keys.some(
+        ([a, b]) =>
+          a.kind === "ref" &&
+          a.id === left[bound].id &&
+          b.kind === "ref" &&
+          this.lifted.get(b.id)?.id === right[bound].id,
+      );
+    const longer = equates("end") ? 0 : right.longestMs - left.longestMs;
+    if (!equates("end") && !(equates("start") && (longer === 0 || (left.isFixed && right.isFixed)))) return undefined;
+    // A window's last instant.
+    const [leftEnd, rightEnd] = [left, right].map(({ end, holdsEnd }) => shifted(end, holdsEnd ? 0 : -1));
+    return { low: longer + Number(right.holdsEnd) - Number(left.holdsEnd), ends: [leftEnd, rightEnd] };
+  }
+
+  /** Gives each side the watermark of its time, and leaves out the rows that are late for it. */
+  private timeSides(times: Pair<Expr>, graceMs: number): { times: Pair<Ref>; graceMs: number } {
+    const {
+      context,
+      kind: { span },
+    } = this;
+    const timings = this.sides.map((rows, side) => {
+      const expr = this.lowered(times[side]);
+      const time = inMilliseconds(rows, { expr, span }, refsOf(expr)[0].label);
+      const { relation } = rows;
+      const isEventTime =
+        !relation.isUntimed && context.eventTimes.has(time.id) && relation.timing(span).time.id === time.id;
+      if (isEventTime) return relation.timing(span);
+      if (timePolicy(context, relation.inputs, span))
+        rows.steps.require(time, `${time.label} is missing, so the row has no place in time`);
+      return withWatermark(rows, time, span);
+    });
+    for (const [side, timing] of timings.entries()) dropLate(this.sides[side], timing, RANGE_REASON, graceMs);
+    return {
+      times: [timings[0].time, timings[1].time],
+      graceMs: timings.some(({ watermark }) => watermark) ? graceMs : 0,
+    };
+  }
+
+  private timed(): Timed | undefined {
+    if (this.sides.some(({ relation }) => relation.updates)) return undefined;
+    const [windows, { range }] = [this.windowKeys(), this.conditions];
+    if (windows !== undefined) {
+      const [left, right] = this.sides.map((rows, side) => {
+        const time = rows.steps.define(windows.ends[side], "window_end");
+        dropLate(rows, { time, watermark: rows.relation.windowing?.timing.watermark }, "its window had closed");
+        return time;
+      });
+      return { times: [left, right], low: windows.low, high: windows.low, graceMs: 0, isWindow: true };
+    }
+    if (range === undefined) return undefined;
+    // An outer join has said that a row had no match, so it can wait for none that is behind the watermark.
+    const graceMs = this.isOuter.includes(true) ? 0 : Math.max(-range.low, range.high);
+    return { ...range, ...this.timeSides(range.times, graceMs), isWindow: false };
+  }
+
+  private exchanged(): { relation: Relation; made: Ref[] } {
+    const {
+      context,
+      sides,
+      isOuter,
+      kind: { pick, span },
+    } = this;
+    const live = sides.map(({ relation }) => isLive(context, relation.inputs));
+    const inputs = sides.flatMap(({ relation }) => relation.inputs);
+    const isStreamed = readsLiveStream(context, inputs);
+    const version = pick === "asof" ? this.version() : undefined;
+    const isByTime =
+      version !== undefined &&
+      !isStreamed &&
+      version.isOnTime &&
+      sides.every(({ relation }) => timePolicy(context, relation.inputs, span));
+    const timed =
+      pick === "all"
+        ? this.timed()
+        : isByTime
+          ? { ...this.timeSides(version.args, 0), low: 0, high: 0, isWindow: false }
+          : undefined;
+    const range = timed && !timed.isWindow ? this.conditions.range : undefined;
+    const condition = this.condition(
+      (each) => each === version?.conjunct || (range !== undefined && pick === "all" && each.range === range),
+    );
+    const [left, right] = sides.map((side) => side.relation);
+    const updates = [left.updates, pick === "all" || right.updates?.isExplicit ? right.updates : undefined];
+    /** Only the left rows give results, each at once. */
+    const enriches = pick !== "all" || (live[0] && !updates[0] && updates[1] !== undefined && !isOuter[1]);
+    const isOrdered = isStreamed || enriches || updates.some(Boolean);
+    const padding =
+      timed || !(live.includes(true) || isOrdered)
+        ? "expired"
+        : enriches || (live[0] && live[1] && !isOuter[1] && !updates.some(Boolean))
+          ? "once"
+          : "retracted";
+    const isUpdating = !enriches && (updates.some(Boolean) || (padding === "retracted" && isOuter.includes(true)));
+    const followsLeft = enriches && !isByTime && live[0];
+    if (followsLeft) sides[1].rebase({ kind: "hold", input: sides[1].steps, ms: -Infinity });
+    if (!live[1] && live[0] && !isStreamed) readFirst(context, right.inputs, left.inputs);
+
+    const union: JoinDraft["union"] = { kind: "union", inputs: [sides[0].steps, sides[1].steps], merged: new Map() };
+    const merge = (label: string, exprs: readonly Expr[]): Ref => {
+      const ref = context.namer.ref(commonType(exprs.map(({ type }) => type)), label);
+      union.merged.set(String(ref.id), {
+        ref,
+        sources: exprs.map((expr, side) => union.inputs[side].define(expr, label)),
+      });
+      return ref;
+    };
+    const ofSides = (label: string, exprOf: (side: Side) => Expr) => merge(label, [exprOf(0), exprOf(1)]);
+    const ownKeys = [this.keysOn(0), this.keysOn(1)];
+    const keys = ownKeys[0].map(({ label }, i) => ofSides(label, (side) => ownKeys[side][i]));
+    const side = ofSides("side", (each) => literal(each, INT));
+    const time = timed && ofSides("time", (each) => timed.times[each]);
+    const carried = isOrdered
+      ? [0, 1].map((i) => ofSides("arrival order", (each) => sides[each].relation.arrival()[i]))
+      : [];
+    const declared = [left, right]
+      .flatMap(({ scheme }) => (scheme?.isDeclared ? scheme : []))
+      .sort((a, b) => b.shards - a.shards);
+    const routing = schemeByKeys(declared[0], keys);
+    let input: Draft = { kind: "exchange", input: union, routing };
+    if (isOrdered) {
+      const rightFirst = { ...rising(side), descending: version?.operator !== ">" || !isByTime };
+      const order: Order =
+        isByTime && time
+          ? { kind: "order", keys: [rising(time), rightFirst, ...carried.map(rising)], release: "watermark", waitMs: 1 }
+          : {
+              kind: "order",
+              keys: [...(enriches && !live.includes(true) ? [rightFirst] : []), ...carried.map(rising)],
+              release: isStreamed ? "step" : live.includes(true) ? "round" : "end",
+              waitMs: 0,
+            };
+      input = { kind: "stateful", input, routing, spec: order };
+    }
+    const delta = context.namer.ref(INT, DELTA_FIELD);
+    const base = {
+      side,
+      keys,
+      condition,
+      isOuter,
+      carried,
+      delta,
+      sign: updates.some(Boolean) ? ofSides(DELTA_FIELD, (each) => updates[each]?.delta ?? literal(1, INT)) : undefined,
+      identities: [updates[0]?.identity, updates[1]?.identity?.map((ref) => this.lift(ref))] as const,
+    };
+    const keeps = [!enriches && (live[1] || !isStreamed), live[0] || !isStreamed] as const;
+    const spec: JoinDraft["spec"] =
+      pick === "all"
+        ? {
+            kind: "join",
+            ...base,
+            keeps,
+            padding,
+            range: timed && time && { time, low: timed.low, high: timed.high, graceMs: timed.graceMs },
+          }
+        : {
+            kind: "versions",
+            ...base,
+            version: version && {
+              value: time ?? ofSides("version", (each) => this.lowered(version.args[each])),
+              operator: version.operator,
+            },
+            keep:
+              version === undefined || isByTime
+                ? 1
+                : live[1]
+                  ? (context.settings.keep_versions ?? USUAL_VERSIONS)
+                  : Infinity,
+          };
+    const draft: Draft = { kind: "join", input, routing, union, lifted: this.lifted, spec };
+    const steps = context.namer.stepsOver(timed || followsLeft ? draft : { kind: "hold", input: draft, ms: Infinity });
+    const relation: Relation = {
+      ...left,
+      ...this.timeAfter(steps, timed, followsLeft),
+      draft: steps,
+      inputs,
+      timeline: undefined,
+      arrival: once(() => (isOrdered ? [carried[0], carried[1]] : this.arrivalOfPairs())),
+      scheme: left.scheme?.isDeclared && !isOuter[1] ? { ...left.scheme, isPlaced: false } : undefined,
+      updates: isUpdating ? { delta, isExplicit: true } : undefined,
+      isRunning: false,
+      isInRounds: false,
+      isInOrder: false,
+      sortedBy: undefined,
+      keyTimes: undefined,
+    };
+    return { relation, made: [delta, ...carried] };
+  }
+
+  /** The one inequality of an ASOF join. */
+  private version() {
+    const { conditions, kind } = this;
+    const [conjunct, ...others] = conditions.others.filter(({ test }) => conditions.across(test));
+    const across = others.length === 0 && conjunct ? conditions.across(conjunct.test) : undefined;
+    if (across === undefined)
+      fail(
+        "bad_join",
+        "an ASOF join needs one inequality between its sides",
+        kind.span,
+        "as in ON a.key = b.key AND a.time >= b.time",
+      );
+    const isOnTime = across.operator.startsWith(">") && across.args.every(({ type }) => isInMilliseconds(type));
+    return { ...across, conjunct, isOnTime };
+  }
+
+  /** Of finite inputs: by the left row, and then the right. */
+  private arrivalOfPairs(): Pair<Expr> {
+    const [[major, minor], [, other]] = this.sides.map(({ relation }) => relation.arrival());
+    return major.kind === "literal"
+      ? [orElse(minor, float(Number.MAX_VALUE)), orElse(this.lift(other), float(-1))]
+      : [major, minor];
+  }
+
+  /** Which times the watermark holds for after the join. */
+  private timeAfter(steps: Steps, timed: Timed | undefined, followsLeft: boolean): Partial<Relation> {
+    const left = this.sides[0].relation;
+    if (followsLeft || (timed?.isWindow && !this.isOuter[1])) {
+      const away = awayFromSource(this.context, left);
+      return followsLeft ? away : { ...away, timingOf: undefined, isUntimed: left.closed === undefined };
+    }
+    const windowing = left.windowing && { ...left.windowing, absorb: undefined };
+    const isLeftJudged = windowing !== undefined && isLive(this.context, left.inputs);
+    const untimed = {
+      closed: undefined,
+      windowing: isLeftJudged
+        ? undefined
+        : windowing && { ...windowing, timing: { time: windowing.timing.time, watermark: undefined } },
+    };
+    if (timed === undefined || timed.isWindow) return { ...untimed, timingOf: undefined, isUntimed: true };
+    const times = [timed.times[0], this.lift(timed.times[1])];
+    const behind = [Math.max(timed.high, 0), Math.max(-timed.low, 0)];
+    // A pair is timed at its later row, and a row without a match at the end of its range.
+    const time = once(() => {
+      const later = choose(compare(times[0], ">", times[1]), times[0], times[1]);
+      const alone = orElse(shifted(times[0], behind[0]), shifted(times[1], behind[1]));
+      return steps.define(choose(logic("or", ...times.map((each) => logic("isNull", each))), alone, later), "time");
+    });
+    return {
+      closed: undefined,
+      windowing: undefined,
+      time,
+      timing: () => ({ time: time(), watermark: undefined }),
+      isUntimed: false,
+      timingOf: (asked) => {
+        const behindMs = asked.id === time().id ? 0 : behind[indexOf(times, asked)];
+        return behindMs === undefined ? undefined : { time: asked, watermark: undefined, behindMs };
+      },
+    };
+  }
+}
+
+/** Arranges for some inputs to be read whole before others. False if they are, or wait for, the same. */
+function readFirst({ readAfter }: Context, first: readonly string[], then: readonly string[]): boolean {
+  const needs = (input: string): boolean => then.includes(input) || [...(readAfter.get(input) ?? [])].some(needs);
+  if (first.some(needs) || then.length === 0) return false;
+  for (const input of then) readAfter.set(input, new Set([...(readAfter.get(input) ?? []), ...first]));
+  return true;
+}
