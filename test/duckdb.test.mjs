@@ -6,6 +6,7 @@ import { expect, test } from "vitest";
 import { parseJson } from "../src/data/cells.ts";
 import { randomOf, seeds } from "./support/random.mjs";
 import { COLUMNS, expressionsOf, randomRows, sql } from "./support/random-sql.mjs";
+import { STATEFUL_QUERIES } from "./support/random-stateful-sql.mjs";
 import { folderWith, run } from "./support/run.mjs";
 
 const duckdb = await (await DuckDBInstance.create(":memory:", { threads: "1" })).connect();
@@ -49,7 +50,7 @@ function groupQuery(random, { value, condition, aggregate }) {
 }
 
 /** DuckDB joins each row to its windows, and drops those that its timeline's watermark had closed. */
-function windowQuery(random, { value, condition, aggregate }, hasPartitions) {
+function windowQuery(random, { value, condition, aggregate }, partition) {
   const slide = random.pick([1, 5, 7, 60]);
   const size = random.pick([slide, slide, 3 * slide, 2 * slide + 1, 20 * slide]);
   const isAsa = random.chance(0.4);
@@ -63,7 +64,7 @@ function windowQuery(random, { value, condition, aggregate }, hasPartitions) {
     ? sql`SELECT ${["System.Timestamp()", ...keys, ...calls]} FROM r TIMESTAMP BY t WHERE ${filter} GROUP BY ${[...keys, `HoppingWindow(second, ${size}, ${slide})`]}`
     : sql`select ${["window_end", ...aliased(keys, "g"), ...calls]} from ${source} where ${filter} group by ${["window_end", ...keys.map((_, i) => `g${i}`)]}`;
   const [slideMs, sizeMs, shift] = [slide * 1000, size * 1000, isAsa ? 1 : 0];
-  const timeline = `over (${hasPartitions ? "partition by p" : ""} order by id rows between unbounded preceding and 1 preceding)`;
+  const timeline = `over (${partition && `partition by ${partition}`} order by id rows between unbounded preceding and 1 preceding)`;
   const isOpen = delay === undefined ? "true" : `coalesce(seen - ${delay * 1000} < ending + ${shift}, true)`;
   const theirs = sql`select ${["epoch_ms(ending)", ...aliased(keys, "g"), ...calls]} from (
       select *, (epoch_ms(t) // ${slideMs} + step) * ${slideMs} + ${isAsa ? 0 : sizeMs} as ending
@@ -80,16 +81,12 @@ function canonical(value) {
   return typeof value === "number" ? Number((value + 1.234e-9).toFixed(5)) + 0 : value;
 }
 
-test.each(seeds(90))("seed %i", async (seed) => {
+async function check(seed, kinds) {
   const random = randomOf(seed);
   const hasPartitions = random.chance(0.3);
   const rows = randomRows(random);
   const folder = folderWith(filesOf(rows, hasPartitions));
-  const { query, isOrdered, set } = [rowQuery, groupQuery, windowQuery][seed % 3](
-    random,
-    expressionsOf(random),
-    hasPartitions,
-  );
+  const { query, isOrdered, set } = kinds[seed % kinds.length](random, expressionsOf(random), hasPartitions ? "p" : "");
   const types = Object.entries(COLUMNS).map(([name, type]) => `${name}: '${type}'`);
   await duckdb.run(`create or replace table r as from read_json('${join(folder, "r.ndjson")}', columns = {${types}})`);
   const tidy = (lists) => {
@@ -107,4 +104,7 @@ test.each(seeds(90))("seed %i", async (seed) => {
     expect(rejected, message).toEqual([]);
     expect(tidy(lines.map((line) => [...parseJson(line).values()])), message).toEqual(expected);
   }
-});
+}
+
+test.each(seeds(90))("rows, groups and windows, seed %i", (seed) => check(seed, [rowQuery, groupQuery, windowQuery]));
+test.each(seeds(100))("joins, sessions and order, seed %i", (seed) => check(seed, STATEFUL_QUERIES));

@@ -1,32 +1,13 @@
-// Runs the cases in sql/*.txt. docs/architecture.md describes their format.
-import { readdirSync, readFileSync } from "node:fs";
+// Runs the cases in sql/*.txt.
 import { basename, join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { expect } from "vitest";
 import { renderError } from "../src/cli/messages.ts";
 import { parseJson } from "../src/data/cells.ts";
 import { jsonText } from "../src/data/convert.ts";
+import { testCasesIn } from "./support/cases.mjs";
 import { folderWith, run } from "./support/run.mjs";
 
 const MODES = [{ threads: [1] }, { threads: [2], batchBytes: 40 }, { threads: [1, 3, 1], batchBytes: 3 }];
-
-function casesIn(text) {
-  const files = {};
-  return text
-    .split(/^=== /m)
-    .slice(1)
-    .map((block) => {
-      const [title, ...sections] = block.split(/^@/m);
-      const test = { title: title.trim(), set: [], time: [], rejected: [], late: [] };
-      for (const section of sections) {
-        const [first, ...rest] = section.trimEnd().split("\n");
-        const [, directive, argument] = /^(\S+) ?(.*)$/.exec(first);
-        if (directive === "file") files[argument] = `${rest.join("\n")}\n`;
-        else if (directive === "set" || directive === "time") test[directive].push(...argument.split(" "));
-        else test[directive] = argument ? [argument, ...rest] : rest;
-      }
-      return { ...test, files: { ...files } };
-    });
-}
 
 const valuesOf = (line) =>
   [...parseJson(line).values()].map((value) => (typeof value === "string" ? value : jsonText(value))).join(" | ");
@@ -65,9 +46,4 @@ async function check({ files, sql, set, time, rows, ordered, json, rejected, lat
   }
 }
 
-const folder = new URL("sql/", import.meta.url);
-for (const name of readdirSync(folder)) {
-  describe(name, () => {
-    for (const each of casesIn(readFileSync(new URL(name, folder), "utf8"))) test(each.title, () => check(each));
-  });
-}
+testCasesIn(new URL("sql/", import.meta.url), check);

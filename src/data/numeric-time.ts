@@ -29,7 +29,7 @@ export function readNumericTime(view: DataView, start: number, end: number, orde
   }
   const mark = marks[0];
   if (count < 3 || count === 4 || marks[1] !== mark || (mark !== SLASH && mark !== POINT && mark !== DASH)) return NaN;
-  const midnight = dateOf(mark === POINT && order === "mdy" ? undefined : order);
+  const midnight = dateOf(order);
   return count === 3 && half === 0 ? midnight : midnight + clockOf(count, half);
 }
 

@@ -38,7 +38,8 @@ const DAY_THEN_NAME = /^(\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?([a-z]{3,9})\.?,?[-/ ]?(
 const NAME_THEN_DAY = /^([a-z]{3,9})\.?[-/ ]+(\d\d?)(?:st|nd|rd|th)?,?[-/ ]+(\d{4}|\d\d)(?![\d:])/;
 const YEAR_AFTER_CLOCK = /^([a-z]{3}) +(\d\d?) (\d\d:\d\d:\d\d(?: [a-z+\d-]+)?) (\d{4})$/;
 const BASIC = /^(\d{4})(\d\d)(\d\d)[t_ ](\d\d)(\d\d)(\d\d)/;
-const CLOCK = /^(?:[t:_]|,? +(?:at +)?)(\d\d?)(?:[:.](\d\d)(?:[:.](\d\d)(?:[.,](\d+))?)?)?(?:\s*([ap])\.?m\.?)?/;
+const CLOCK =
+  /^(?:[t:_]|,? +(?:at +)?)(\d\d?)(?:[:.](\d\d|(?<=:)\d)(?:[:.](\d\d|(?<=:)\d)(?:[.,](\d+))?)?)?(?:\s*([ap])\.?m\.?)?/;
 const OFFSET = /^ *(?:(z|utc?|gmt)|(?:utc|gmt)?([+-])(\d\d?)(?::?(\d\d))?(?: utc)?)?(?: \([^)]*\)|\[[^\]]*\])?$/;
 /** The abbreviations that mean one offset the world over. */
 const ZONE_OFFSETS = new Map(
@@ -65,7 +66,7 @@ function fullYear(text: string): number {
 }
 
 /** Midnight read day first and month first, and the length of the date's text. */
-function readDate(text: string): [number, number, number] | undefined {
+function readDate(text: string, order: DateOrder | undefined): [number, number, number] | undefined {
   const only = (match: RegExpExecArray, year: number, month: number, day: number): [number, number, number] => {
     const midnight = midnightOf(fullYear(match[year]), monthNumber(match[month]), Number(match[day]));
     return [midnight, midnight, match[0].length];
@@ -75,8 +76,12 @@ function readDate(text: string): [number, number, number] | undefined {
   match = YEAR_LAST.exec(text);
   if (match) {
     const [dayFirst, , length] = only(match, 4, 3, 1);
-    // Nobody puts the month first between dots, unless the date proves it.
-    return [dayFirst, match[2] === "." && !Number.isNaN(dayFirst) ? NaN : only(match, 4, 1, 3)[0], length];
+    // Nobody puts the month first between dots, unless the date proves it or they say so.
+    return [
+      dayFirst,
+      match[2] === "." && order !== "mdy" && !Number.isNaN(dayFirst) ? NaN : only(match, 4, 1, 3)[0],
+      length,
+    ];
   }
   match = DAY_THEN_NAME.exec(text);
   if (match) return only(match, 3, 2, 1);
@@ -94,7 +99,7 @@ function readClock([, hours, minutes, seconds = "0", fraction = "", half]: RegEx
   return ms + Number(fraction.padEnd(6, "0").slice(0, 6)) / 1000;
 }
 
-export function readSpelling(written: string): Spelling | undefined {
+export function readSpelling(written: string, order?: DateOrder): Spelling | undefined {
   if (written.length > LONGEST) return undefined;
   const text = written
     .trim()
@@ -103,7 +108,7 @@ export function readSpelling(written: string): Spelling | undefined {
     .replace(/ ([a-z]{3,4})(?= \d{4}$|$)/, (whole, name) => ZONE_OFFSETS.get(name) ?? whole)
     .replace(YEAR_AFTER_CLOCK, "$1 $2 $4 $3")
     .replace(BASIC, "$1-$2-$3 $4:$5:$6");
-  const date = readDate(text);
+  const date = readDate(text, order);
   if (date === undefined) return undefined;
   const clock = CLOCK.exec(text.slice(date[2]));
   const offset = OFFSET.exec(text.slice(date[2] + (clock?.[0].length ?? 0)));
@@ -125,7 +130,7 @@ export const isAmbiguous = ({ dayFirst, monthFirst }: Spelling): boolean => Math
 
 /** NaN if the text is no time, or could be either of two. */
 export function timeOfText(text: string, style: TimeStyle, zone: Zone): number {
-  const spelling = readSpelling(text);
+  const spelling = readSpelling(text, style.order);
   if (spelling === undefined) {
     const number = parseNumber(text);
     return number === undefined ? NaN : timeOfNumber(number, style, zone);

@@ -178,6 +178,6 @@ export const RANKING_AGGREGATES: readonly AggregateFunction[] = [
       ),
     summary:
       "Written `CollectTop(n [, x]) OVER (ORDER BY …)`. As `TopOne`, but the first `n` rows, each with its rank.",
-    examples: [["CollectTop(2, x) over (order by name desc, x)", '[{"rank":1,"value":null},{"rank":2,"value":3}]']],
+    examples: [["CollectTop(2, x) over (order by name desc, x)", '[{"rank":1,"value":3},{"rank":2,"value":1}]']],
   },
 ];
