@@ -100,6 +100,25 @@ export class Column {
     }
   }
 
+  /** Copies the chosen rows of `source`, their bytes included, to the rows `targets`. */
+  copyRows(targets: Int32Array, source: Column, rows: Int32Array, count: number): void {
+    const { tags, numbers, spans, heap } = this;
+    const { tags: fromTags, numbers: fromNumbers, spans: fromSpans } = source;
+    for (let i = 0; i < count; i++) {
+      const row = rows[i];
+      const target = targets[i];
+      const tag = fromTags[row];
+      tags[target] = tag;
+      if (tag < TEXT_TAG) numbers[target] = fromNumbers[row];
+      else if (tag === OBJECT_TAG) this.objects[target] = source.objects[row];
+      else {
+        spans[2 * target] = heap.used;
+        heap.append(source.heap, fromSpans[2 * row], fromSpans[2 * row + 1]);
+        spans[2 * target + 1] = heap.used;
+      }
+    }
+  }
+
   /** Becomes the chosen rows of `source`, and shares its heap. With rising rows, `source` may be this column. */
   select(source: Column, rows: Int32Array, count: number): void {
     this.reserve(count);
@@ -124,6 +143,6 @@ export class Column {
   }
 
   get byteSize(): number {
-    return this.tags.length * 17 + this.heap.bytes.length;
+    return this.tags.length * 17 + this.heap.used;
   }
 }

@@ -1,5 +1,13 @@
+import { fail } from "./errors.ts";
+
 /** Readers take four bytes at a time and may look this far past the last byte in use. */
 const PADDING = 16;
+
+/** Spans are 32-bit. */
+const MOST_BYTES = 2 ** 31 - 1;
+
+/** A large buffer takes no memory until it is written to, so it grows in strides that spare most of the copying. */
+export const grownSize = (size: number): number => Math.ceil(size * (size < 2 ** 21 ? 1.5 : 6));
 
 /** A growing run of bytes. Offsets stay valid as it grows, but `bytes` and `view` are replaced. */
 export class Heap {
@@ -22,9 +30,15 @@ export class Heap {
   }
 
   private grow(length: number): void {
-    const bytes = Buffer.allocUnsafeSlow(
-      Math.max(this.used + length + PADDING, Math.ceil(this.bytes.length * 1.5), 256),
-    );
+    const needed = this.used + length + PADDING;
+    if (needed > MOST_BYTES)
+      fail(
+        "memory_limit",
+        "one column of a query's state has passed 2 GB on one thread",
+        undefined,
+        "select fewer rows, or use more threads",
+      );
+    const bytes = Buffer.allocUnsafeSlow(Math.min(MOST_BYTES, Math.max(needed, grownSize(this.bytes.length), 256)));
     this.bytes.copy(bytes, 0, 0, this.used);
     this.bytes = bytes;
     this.view = viewOf(bytes);

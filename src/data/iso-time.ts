@@ -1,8 +1,8 @@
 /** ISO 8601, straight from and to bytes. Both directions remember the last day, which most rows share. */
 
-import { DAY, dateNumber, HOUR, MINUTE, microsOf, midnightOf, SECOND } from "./calendar.ts";
+import { dateNumber, HOUR, MINUTE, microsOf, midnightOf, SECOND, timeOfDay } from "./calendar.ts";
 import { Heap } from "./heap.ts";
-import { isDigit, writeDigits } from "./number-text.ts";
+import { isDigit, putDigits } from "./number-text.ts";
 import type { Zone } from "./zone.ts";
 
 const [PLUS, DASH, POINT, ZERO, COLON, T, Z] = [43, 45, 46, 48, 58, 84, 90];
@@ -100,44 +100,49 @@ function readFractionAndOffset(view: DataView, start: number, end: number, wall:
   return wall - (sign === PLUS ? 1 : -1) * (hours * HOUR + minutes * MINUTE) + fraction;
 }
 
-const lastWritten = { dayIndex: NaN, text: new Heap() };
+const MINUTE_BYTES = 16;
+/** The text up to the minute, which most times share with the one written before. */
+const lastWritten = { minute: NaN, text: new Heap(Buffer.alloc(2 * MINUTE_BYTES)) };
+
+function textOfMinute(minute: number): DataView {
+  const { text } = lastWritten;
+  if (minute !== lastWritten.minute) {
+    const [date, ofDay] = [dateNumber(minute * MINUTE), timeOfDay(minute * MINUTE) / MINUTE];
+    const { view } = text;
+    view.setUint8(putDigits(view, 0, Math.floor(date / 10_000), 4), DASH);
+    view.setUint8(putDigits(view, 5, Math.floor(date / 100) % 100, 2), DASH);
+    view.setUint8(putDigits(view, 8, date % 100, 2), T);
+    view.setUint8(putDigits(view, 11, ofDay / 60, 2), COLON);
+    putDigits(view, 14, ofDay % 60, 2);
+    lastWritten.minute = minute;
+  }
+  return text.view;
+}
 
 /** Appends `YYYY-MM-DD`. */
 export function writeIsoDate(out: Heap, ms: number): void {
-  const dayIndex = Math.floor(ms / DAY);
-  const { text } = lastWritten;
-  if (dayIndex !== lastWritten.dayIndex) {
-    const date = dateNumber(ms);
-    text.used = 0;
-    text.reserve(10);
-    writeDigits(text, Math.floor(date / 10_000), 4);
-    text.appendByte(DASH);
-    writeDigits(text, Math.floor(date / 100) % 100, 2);
-    text.appendByte(DASH);
-    writeDigits(text, date % 100, 2);
-    lastWritten.dayIndex = dayIndex;
-  }
-  out.append(text, 0, 10);
+  textOfMinute(Math.floor(ms / MINUTE));
+  out.append(lastWritten.text, 0, 10);
 }
 
-/** Appends `YYYY-MM-DDThh:mm:ss.fffZ`, with three more digits if the time has microseconds. */
-export function writeIsoTime(out: Heap, ms: number): void {
-  writeIsoDate(out, ms);
-  out.reserve(18);
+/** Writes `YYYY-MM-DDThh:mm:ss.fffZ`, with three more digits if the time has microseconds, and returns its end. */
+export function putIsoTime(view: DataView, at: number, ms: number): number {
+  const minute = Math.floor(ms / MINUTE);
+  const text = textOfMinute(minute);
+  for (let i = 0; i < MINUTE_BYTES; i += 4) view.setInt32(at + i, text.getInt32(i, true), true);
   const whole = Math.floor(ms);
-  const ofDay = (whole - lastWritten.dayIndex * DAY) | 0;
-  const seconds = (ofDay / SECOND) | 0;
-  const { bytes } = out;
-  bytes[out.used++] = T;
-  writeDigits(out, seconds / 3600, 2);
-  bytes[out.used++] = COLON;
-  writeDigits(out, ((seconds / 60) | 0) % 60, 2);
-  bytes[out.used++] = COLON;
-  writeDigits(out, seconds % 60, 2);
-  bytes[out.used++] = POINT;
-  writeDigits(out, ofDay % SECOND, 3);
-  if (whole !== ms && microsOf(ms) > 0) writeDigits(out, microsOf(ms), 3);
-  bytes[out.used++] = Z;
+  const ofMinute = (whole - minute * MINUTE) | 0;
+  view.setUint8(at + MINUTE_BYTES, COLON);
+  view.setUint8(putDigits(view, at + MINUTE_BYTES + 1, (ofMinute / SECOND) | 0, 2), POINT);
+  let end = putDigits(view, at + MINUTE_BYTES + 4, ofMinute % SECOND, 3);
+  if (whole !== ms && microsOf(ms) > 0) end = putDigits(view, end, microsOf(ms), 3);
+  view.setUint8(end, Z);
+  return end + 1;
+}
+
+export function writeIsoTime(out: Heap, ms: number): void {
+  out.reserve(28);
+  out.used = putIsoTime(out.view, out.used, ms);
 }
 
 const scratch = new Heap();

@@ -138,26 +138,32 @@ export function parseNumber(text: string): Numeric | undefined {
 
 const DIGIT_PAIRS = Uint16Array.from({ length: 100 }, (_, n) => (ZERO + Math.floor(n / 10)) | ((ZERO + (n % 10)) << 8));
 
-/** Writes exactly `width` digits of a value under 2^31. The room must be reserved. */
-export function writeDigits(out: Heap, value: number, width: number): void {
-  const { view, used } = out;
+/** Writes exactly `width` digits of a value under 2^31, and returns their end. The room must be reserved. */
+export function putDigits(view: DataView, at: number, value: number, width: number): number {
   let rest = value | 0;
   let left = width;
   for (; left >= 2; left -= 2) {
     const higher = (rest / 100) | 0;
-    view.setUint16(used + left - 2, DIGIT_PAIRS[rest - higher * 100], true);
+    view.setUint16(at + left - 2, DIGIT_PAIRS[rest - higher * 100], true);
     rest = higher;
   }
-  if (left === 1) view.setUint8(used, ZERO + rest);
-  out.used = used + width;
+  if (left === 1) view.setUint8(at, ZERO + rest);
+  return at + width;
+}
+
+export function writeDigits(out: Heap, value: number, width: number): void {
+  out.used = putDigits(out.view, out.used, value, width);
+}
+
+/** For a value from 0 to 2^31. Its bits tell its digits to within one, so no loop has to find out. */
+export function putWhole(view: DataView, at: number, value: number): number {
+  const guess = ((32 - Math.clz32(value | 1)) * 1233) >> 12;
+  return putDigits(view, at, value, guess + Number((value | 1) >= POWERS_OF_TEN[guess]));
 }
 
 function writeWhole(out: Heap, value: number): void {
   const high = value < 1e9 ? 0 : Math.floor(value / 1e9);
-  const leading = high === 0 ? value : high;
-  let width = 1;
-  while (leading >= POWERS_OF_TEN[width]) width++;
-  writeDigits(out, leading, width);
+  out.used = putWhole(out.view, out.used, (high === 0 ? value : high) | 0);
   if (high !== 0) writeDigits(out, value - high * 1e9, 9);
 }
 

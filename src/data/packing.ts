@@ -1,4 +1,5 @@
 import type { Batch } from "./batch.ts";
+import { allRows } from "./batch.ts";
 import { Column } from "./column.ts";
 import { Heap } from "./heap.ts";
 import { hasBytes, TEXT_TAG } from "./tags.ts";
@@ -33,7 +34,7 @@ export function pack(batch: Batch, rows: Int32Array, length: number): PackedBatc
     const target = columnAt(buffer, layout, length);
     const source = sources[c];
     target.heap.used = 0;
-    for (let i = 0; i < length; i++) target.copyCell(i, source, rows[i]);
+    target.copyRows(allRows(length), source, rows, length);
   });
   return { length, piece: batch.piece, buffer, layouts };
 }

@@ -1,10 +1,11 @@
 import type { Batch } from "../data/batch.ts";
 import { cellValue } from "../data/cells.ts";
+import { js, Program } from "../data/code.ts";
 import { Column } from "../data/column.ts";
 import { jsonText, shown } from "../data/convert.ts";
 import { rejectRow } from "../data/errors.ts";
-import { type Heap, heapOf, TAIL_MASKS } from "../data/heap.ts";
-import { writeIsoDate, writeIsoTime } from "../data/iso-time.ts";
+import { Heap, heapOf, TAIL_MASKS } from "../data/heap.ts";
+import { putIsoTime, writeIsoDate, writeIsoTime } from "../data/iso-time.ts";
 import {
   BACKSLASH,
   CLOSE_RECORD,
@@ -18,12 +19,13 @@ import {
   skipValue,
   specialBytes,
 } from "../data/json-scan.ts";
-import { writeNumber } from "../data/number-text.ts";
+import { putWhole, writeNumber } from "../data/number-text.ts";
 import {
   BIG_TAG,
   BOOL_TAG,
   DATE_TAG,
   FLOAT_TAG,
+  INT_TAG,
   JSON_TAG,
   NULL_TAG,
   OBJECT_TAG,
@@ -38,26 +40,35 @@ const ESCAPES = Array.from({ length: BACKSLASH + 1 }, (_, byte) =>
   JSON.stringify(String.fromCharCode(byte)).slice(1, -1),
 );
 
+/** Writes text in quotes and returns its end, or -1 if something in it must be escaped. The room must be reserved. */
+function putPlainText(to: DataView, at: number, from: DataView, start: number, end: number): number {
+  const shift = (at + 1 - start) | 0;
+  let special = 0;
+  let p = start | 0;
+  for (const last = (end - 4) | 0; p <= last; p = (p + 4) | 0) {
+    const word = from.getInt32(p, true);
+    to.setInt32((p + shift) | 0, word, true);
+    special |= specialBytes(word);
+  }
+  const tail = from.getInt32(p, true);
+  to.setInt32(p + shift, tail, true);
+  to.setUint8(at, QUOTE);
+  to.setUint8(end + shift, QUOTE);
+  return (special | (specialBytes(tail) & TAIL_MASKS[end - p])) === 0 ? end + shift + 1 : -1;
+}
+
 function writeText(out: Heap, source: Heap, start: number, end: number): void {
   out.reserve(end - start + 2);
-  const from = source.view;
-  const to = out.view;
-  const shift = out.used + 1 - start;
-  out.bytes[out.used] = QUOTE;
-  let special = 0;
-  for (let p = start; p < end; p += 4) {
-    const word = from.getInt32(p, true);
-    to.setInt32(p + shift, word, true);
-    special |= specialBytes(word) & (end - p < 4 ? TAIL_MASKS[end - p] : -1);
+  const plainEnd = putPlainText(out.view, out.used, source.view, start, end);
+  if (plainEnd >= 0) {
+    out.used = plainEnd;
+    return;
   }
-  if (special === 0) out.used = end + shift;
-  else {
-    out.used++;
-    for (let p = start; p < end; p++) {
-      const byte = source.bytes[p];
-      if (byte < 32 || byte === QUOTE || byte === BACKSLASH) out.appendText(ESCAPES[byte]);
-      else out.appendByte(byte);
-    }
+  out.appendByte(QUOTE);
+  for (let p = start; p < end; p++) {
+    const byte = source.bytes[p];
+    if (byte < 32 || byte === QUOTE || byte === BACKSLASH) out.appendText(ESCAPES[byte]);
+    else out.appendByte(byte);
   }
   out.appendByte(QUOTE);
 }
@@ -148,41 +159,84 @@ class Spread {
   }
 }
 
+/** Beyond this, one function for all the columns is too large for V8 to optimize. */
+const MOST_COMPILED_COLUMNS = 24;
+const LONGEST_BARE_BYTES = 32;
+
+type WriteFields = (out: Heap, columns: readonly Column[], row: number) => void;
+
+/** Writes each field after a comma. The usual kinds of cell go straight into the buffer, and the names are constants. */
+function compileFields(fields: readonly OutputColumn[]): WriteFields {
+  const program = new Program();
+  const writes = fields.map(({ name, index }) => {
+    const lead = heapOf(`,${JSON.stringify(name)}:`);
+    const words = Array.from(
+      { length: Math.ceil(lead.used / 4) },
+      (_, i) => js`view.setInt32(p + ${4 * i}, ${lead.view.getInt32(4 * i, true)}, true);`,
+    );
+    return js`{
+      const column = columns[${index}], tag = column.tags[row];
+      const start = tag === ${TEXT_TAG} ? column.spans[2 * row] : 0, end = tag === ${TEXT_TAG} ? column.spans[2 * row + 1] : 0;
+      if (p + end - start + ${Heap.paddedSize(lead.used + LONGEST_BARE_BYTES)} > room) {
+        out.used = p; out.reserve(end - start + ${lead.used + LONGEST_BARE_BYTES}); view = out.view; room = out.bytes.length;
+      }
+      ${words}
+      p += ${lead.used};
+      let next = -1;
+      if (tag === ${TEXT_TAG}) next = ${program.ref(putPlainText)}(view, p, column.heap.view, start, end);
+      else if (tag === ${INT_TAG}) {
+        const number = column.numbers[row];
+        if (number >= 0 && number <= ${2 ** 31 - 1}) next = ${program.ref(putWhole)}(view, p, number | 0);
+      } else if (tag === ${TIME_TAG}) {
+        view.setUint8(p, ${QUOTE});
+        next = ${program.ref(putIsoTime)}(view, p + 1, column.numbers[row]);
+        view.setUint8(next++, ${QUOTE});
+      }
+      if (next >= 0) p = next;
+      else { out.used = p; ${program.ref(writeJsonCell)}(out, column, row); p = out.used; view = out.view; room = out.bytes.length; }
+    }`;
+  });
+  return program.compile(js`function writeFields(out, columns, row) {
+    let p = out.used, view = out.view, room = out.bytes.length;
+    ${writes}
+    out.used = p;
+  }`);
+}
+
 /** One object for each row. As JSON Lines each ends a line; in an array each comes after `,\n`. */
 export class JsonEncoder implements Encoder {
-  private readonly items: readonly { index: number; lead: Heap; spread: Spread | undefined }[];
+  private readonly parts: WriteFields[] = [];
   private readonly isArray: boolean;
-  private readonly isWholeRecord: boolean;
+  /** The column that is the whole row, if one is. */
+  private readonly wholeAt: number | undefined;
   private readonly written: Set<string> | undefined;
 
   constructor(columns: readonly OutputColumn[], isArray: boolean) {
-    this.items = columns.map(({ name, index, spread }) => ({
-      index,
-      lead: heapOf(`,${JSON.stringify(name)}:`),
-      spread: spread && new Spread(spread.except),
-    }));
     this.isArray = isArray;
-    this.isWholeRecord = columns.length === 1 && columns[0].spread?.except.length === 0;
+    this.wholeAt = columns.length === 1 && columns[0].spread?.except.length === 0 ? columns[0].index : undefined;
     this.written = columns.filter(({ spread }) => spread).length > 1 ? new Set() : undefined;
+    for (let from = 0, to = 1; from < columns.length; from = to++) {
+      const { index, spread } = columns[from];
+      const own = spread && new Spread(spread.except);
+      while (!own && to < columns.length && to - from < MOST_COMPILED_COLUMNS && !columns[to].spread) to++;
+      this.parts.push(
+        own
+          ? (out, cells, row) => own.write(out, cells[index], row, this.written)
+          : compileFields(columns.slice(from, to)),
+      );
+    }
   }
 
   write(out: Heap, { columns }: Batch, row: number): void {
-    const { items } = this;
+    const { parts } = this;
     if (this.isArray) out.appendText(",\n");
-    const first = columns[items[0].index];
-    if (this.isWholeRecord && first.tags[row] === JSON_TAG && first.heap.bytes[first.spans[2 * row]] === OPEN_RECORD)
-      writeJsonCell(out, first, row);
+    const whole = this.wholeAt === undefined ? undefined : columns[this.wholeAt];
+    if (whole?.tags[row] === JSON_TAG && whole.heap.bytes[whole.spans[2 * row]] === OPEN_RECORD)
+      writeJsonCell(out, whole, row);
     else {
       const open = out.used;
       this.written?.clear();
-      for (let i = 0; i < items.length; i++) {
-        const { index, lead, spread } = items[i];
-        if (spread !== undefined) spread.write(out, columns[index], row, this.written);
-        else {
-          out.append(lead, 0, lead.used);
-          writeJsonCell(out, columns[index], row);
-        }
-      }
+      for (let i = 0; i < parts.length; i++) parts[i](out, columns, row);
       // The first field's comma becomes the opening brace.
       if (out.used === open) out.appendByte(COMMA);
       out.bytes[open] = OPEN_RECORD;

@@ -67,7 +67,12 @@ export class StateLayout {
   /** Code that adds the compiler's current row. */
   add(compiler: Compiler, states: readonly State[]): Code {
     return js`${this.accumulators.map((accumulator, i) => {
-      const args = this.calls[i].args.map((arg) => compiler.compile(arg));
+      const args = this.calls[i].args.map((arg) => {
+        const operand = compiler.compile(arg);
+        // Computed text may be a slice of much more, so what is kept is a copy.
+        const isCopied = accumulator.object && operand.type.kind === "string" && operand.cell === undefined;
+        return isCopied ? { ...operand, value: compiler.program.call(detached, operand.value) } : operand;
+      });
       return js`if (!(${anyNull(this.keepsNulls[i] ? [] : args)})) { ${accumulator.add(states[i], args, compiler.program)} }`;
     })}`;
   }
@@ -110,6 +115,9 @@ export class StateLayout {
     return js`${this.accumulators.map((accumulator, i) => accumulator.merge(targets[i], sources[i], program))}`;
   }
 }
+
+/** V8 makes a slice only of 13 characters or more. */
+const detached = (text: string): string => (text.length < 13 ? text : Buffer.from(text).toString());
 
 /** A list is taken to be like its last item. */
 function weigh(object: unknown): number {

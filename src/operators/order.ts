@@ -1,8 +1,6 @@
 import type { Batch } from "../data/batch.ts";
 import { allRows, batchRowsFor } from "../data/batch.ts";
 import { Column } from "../data/column.ts";
-import type { Strip } from "../data/strips.ts";
-import { runStrips } from "../data/strips.ts";
 import { INT_TAG } from "../data/tags.ts";
 import type { Order, Stateful } from "../plan/stateful-nodes.ts";
 import { AT_END, Deadlines } from "./deadlines.ts";
@@ -44,21 +42,19 @@ export class OrderOperator implements StatefulOperator {
 
   push(batch: Batch): void {
     this.store.tidy();
-    runStrips(this.hold, batch);
-  }
-
-  private readonly hold: Strip = ({ columns }, from, to) => {
-    const { store, serials, deadlines, spec } = this;
+    const { columns, length } = batch;
+    const { serials, deadlines, spec, keyTimes } = this;
+    const ids = this.store.addAll(batch);
     const times = spec.release === "watermark" ? columns[this.keys[0].index].numbers : undefined;
-    for (let row = from; row < to; row++) {
-      const id = store.add(columns, row);
+    for (let row = 0; row < length; row++) {
+      const id = ids[row];
       serials.reserve(id + 1);
-      serials.setScalar(id, INT_TAG, this.serial++);
+      serials.setScalar(id, INT_TAG, this.serial + row);
       deadlines.set(id, times === undefined ? AT_END : times[row] + spec.waitMs);
-      this.keyTimes?.add(id, columns, row);
+      keyTimes?.add(id, columns, row);
     }
-    return 0;
-  };
+    this.serial += length;
+  }
 
   advance(watermark: number, pulse: Pulse): void {
     const { deadlines, host } = this;

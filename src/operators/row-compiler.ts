@@ -5,6 +5,8 @@ import { Column } from "../data/column.ts";
 import { roundedToScale } from "../data/decimals.ts";
 import { rejectRow } from "../data/errors.ts";
 import { exactArithmetic } from "../data/integers.ts";
+import { TEXT_TAG } from "../data/tags.ts";
+import { TextWindow } from "../data/text-window.ts";
 import type { DataType } from "../data/types.ts";
 import { zoneNamed } from "../data/zone.ts";
 import type { Cell, Operand } from "../functions/definition.ts";
@@ -23,6 +25,8 @@ export class RowCompiler implements Compiler {
   readonly program = new Program();
   /** Runs once for each batch. */
   readonly prologue: Code[] = [];
+  /** By the id of the column that each reads. */
+  readonly windows = new Map<number, TextWindow>();
   private lines: Code[] = [];
   private readonly inputs: readonly Ref[];
   private readonly operands = new Map<number, Operand>();
@@ -240,10 +244,30 @@ export class RowCompiler implements Compiler {
     return this.computed(type, FALSE, compute, true);
   }
 
+  /** The value of an argument that will not be kept, which for text of the input can be had faster. */
+  private passingValue(arg: Expr, value: Code): Code {
+    const source = arg.kind === "cast" && arg.type.labels === undefined && !arg.isKey ? arg.args[0] : arg;
+    const isText = arg.type.kind === "string" || arg.type.kind === "any";
+    if (
+      !isText ||
+      source.kind !== "ref" ||
+      !["string", "any"].includes(source.type.kind) ||
+      indexOf(this.inputs, source) < 0
+    )
+      return value;
+    const { column, tag, start, end } = this.compile(source).cell as Cell;
+    const window = this.windows.get(source.id) ?? new TextWindow();
+    this.windows.set(source.id, window);
+    return js`(${tag} === ${TEXT_TAG} ? ${this.program.ref(window)}.read(${column}.heap, ${start}, ${end}) : ${value})`;
+  }
+
   private call({ scalar, args, type }: Call): Operand {
     const { call, returns, takesNull, givesNull, readsClock } = scalarOf(scalar);
     const operands = args.map((arg) => this.compile(arg));
-    const values = operands.map(({ isNull, value }) => (takesNull ? js`${isNull} ? null : ${value}` : value));
+    const values = operands.map(({ isNull, value }, i) => {
+      const own = type.kind === "nested" || type.kind === "any" ? value : this.passingValue(args[i], value);
+      return takesNull ? js`${isNull} ? null : ${own}` : own;
+    });
     if (readsClock) values.unshift(this.program.call(this.now));
     const compute = ({ isNull, value, isFloat }: Result): Code => js`
       ${value} = ${this.program.call(call, ...values)};

@@ -110,7 +110,7 @@ export class RowJoinOperator extends KeyedOperator<RowJoin, SavedRow[]> {
       if (other !== NONE && this.heads[2 * other + 1 - side] !== NONE)
         matches += this.meet(other, side, time, delta, batch, row);
     }
-    if (matches === 0 && spec.isOuter[side] && spec.padding !== "expired") {
+    if (matches === 0 && spec.isOuter[side] && (spec.padding !== "expired" || !spec.keeps[side])) {
       pairs.useStored(1 - side, NONE);
       pairs.write(delta, columns, row);
     }

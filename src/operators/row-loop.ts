@@ -60,6 +60,7 @@ function compileVariant(
   const strip = program.compile<Strip>(js`function rowLoop(batch, from, to, before) {
     let count = before | 0;
     ${compiler.prologue}
+    if (from === 0) { ${[...compiler.windows.values()].map((window) => js`${program.ref(window)}.reset();`)} }
     for (let row = from | 0, end = to | 0; row < end; row++) {
       try { ${perRow} } catch (error) { ${program.ref(onError)}(error, batch, row); }
     }

@@ -1,7 +1,9 @@
+import type { Batch } from "../data/batch.ts";
+import { allRows } from "../data/batch.ts";
 import { cellValue } from "../data/cells.ts";
 import { Column } from "../data/column.ts";
-import { Heap, resized } from "../data/heap.ts";
-import { hasBytes, NULL_TAG } from "../data/tags.ts";
+import { grownSize, Heap, resized } from "../data/heap.ts";
+import { hasBytes, NULL_TAG, TEXT_TAG } from "../data/tags.ts";
 import type { Value } from "../data/value.ts";
 
 /** Hands out small ids, and those that were given back first. */
@@ -10,6 +12,10 @@ export class IdPool {
   limit = 0;
   private free = new Int32Array(16);
   private freeCount = 0;
+
+  get count(): number {
+    return this.limit - this.freeCount;
+  }
 
   take(): number {
     return this.freeCount > 0 ? this.free[--this.freeCount] : this.limit++;
@@ -33,21 +39,47 @@ export class RowStore {
   readonly columns: readonly Column[];
   private readonly ids = new IdPool();
   private capacity = 0;
+  private added = new Int32Array(0);
+  /** Since the heaps were last tidied. */
+  private releaseCount = 0;
   /** For each column, how large its heap may grow before the text of released rows is removed. */
   private readonly tidyAt: number[];
+  /** Each column moves between two heaps, as memory that has been used is much faster to get than new. */
+  private readonly spares: Heap[];
 
   constructor(columnCount: number) {
     this.columns = Array.from({ length: columnCount }, () => new Column());
+    this.spares = this.columns.map(() => new Heap());
     this.tidyAt = this.columns.map(() => LEAST_TIDIED_BYTES);
   }
 
   private take(): number {
     const id = this.ids.take();
-    if (id === this.capacity) {
-      this.capacity = Math.ceil(1.5 * id) + 64;
-      for (const column of this.columns) column.reserve(this.capacity);
-    }
+    if (id === this.capacity) this.grow();
     return id;
+  }
+
+  /** An array that no cell uses is not copied, so that its memory stays untouched. */
+  private grow(): void {
+    this.capacity = Math.ceil(grownSize(64 * this.capacity) / 64) + 64;
+    for (const column of this.columns) {
+      let seen = 0;
+      for (let id = 0; id < column.tags.length; id++) seen |= 1 << column.tags[id];
+      column.numbers =
+        (seen & ((1 << TEXT_TAG) - 2)) === 0 ? new Float64Array(this.capacity) : resized(column.numbers, this.capacity);
+      column.spans =
+        seen >> TEXT_TAG === 0 ? new Int32Array(2 * this.capacity) : resized(column.spans, 2 * this.capacity);
+      column.tags = resized(column.tags, this.capacity);
+    }
+  }
+
+  /** Copies every row, and gives their ids, which are valid until the next call. */
+  addAll({ columns: sources, length }: Batch): Int32Array {
+    this.added = withRoom(this.added, length);
+    const { added } = this;
+    for (let row = 0; row < length; row++) added[row] = this.take();
+    for (const [i, column] of this.columns.entries()) column.copyRows(added, sources[i], allRows(length), length);
+    return added;
   }
 
   /** Copies as many cells as it has columns, from the source at `first` on. */
@@ -73,16 +105,21 @@ export class RowStore {
     const { columns } = this;
     for (let i = 0; i < columns.length; i++) columns[i].tags[id] = NULL_TAG;
     this.ids.give(id);
+    this.releaseCount++;
   }
 
   /** Gives back the room that the text of released rows takes. To be called now and then, when no batch shares its heaps. */
   tidy(): void {
+    if (this.releaseCount < 2 * this.ids.count) return;
     for (const [i, column] of this.columns.entries()) {
       const old = column.heap;
       if (old.used < this.tidyAt[i]) continue;
       const { tags, spans } = column;
-      const heap = new Heap();
+      const heap = this.spares[i];
+      this.spares[i] = old;
+      heap.used = 0;
       heap.reserve(old.used);
+      this.releaseCount = 0;
       for (let id = 0; id < this.ids.limit; id++) {
         if (!hasBytes(tags[id])) continue;
         const start = heap.used;
@@ -90,11 +127,11 @@ export class RowStore {
         column.setSpan(id, tags[id], start, heap.used);
       }
       column.heap = heap;
-      this.tidyAt[i] = 3 * heap.used + this.ids.limit + LEAST_TIDIED_BYTES;
+      this.tidyAt[i] = heap.used + this.ids.limit + LEAST_TIDIED_BYTES;
     }
   }
 
   get byteSize(): number {
-    return this.columns.reduce((total, column) => total + column.byteSize, 0);
+    return this.columns.reduce((total, { heap }) => total + 9 * this.ids.limit + heap.used, 0);
   }
 }

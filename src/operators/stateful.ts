@@ -6,6 +6,7 @@ import { gridWindows } from "./grid-windows.ts";
 import { KeyClockOperator } from "./key-clock.ts";
 import type { WindowKind, WindowTools } from "./key-windows.ts";
 import { KeyWindowsOperator } from "./key-windows.ts";
+import { LiveTopOperator } from "./live-top.ts";
 import { MatchOperator } from "./match.ts";
 import type { Host, Operator, StatefulOperator } from "./operator.ts";
 import { OrderOperator } from "./order.ts";
@@ -35,7 +36,9 @@ export function statefulOperator(node: Stateful, next: Operator, host: Host): St
     case "changes":
       return new ChangesOperator({ ...node, spec }, next, host);
     case "top":
-      return new TopOperator({ ...node, spec }, next, host);
+      return spec.live
+        ? new LiveTopOperator({ ...node, spec }, spec.live, next, host)
+        : new TopOperator({ ...node, spec }, next, host);
     case "windows":
       return new KeyWindowsOperator({ ...node, spec }, next, host, windowKind);
     case "match":

@@ -1,51 +1,123 @@
-/**
- * The first rows of each key.
- *
- * Invariants:
- * 1. A key's list is in order. It is no longer than the limit, unless rows can be retracted and others move up.
- * 2. Within an append, `before` has each touched key's first rows from before it, and no stored row is released.
- */
-
 import type { Batch } from "../data/batch.ts";
-import type { Column } from "../data/column.ts";
+import { batchRowsFor } from "../data/batch.ts";
+import { Column } from "../data/column.ts";
 import type { Strip } from "../data/strips.ts";
 import { runStrips } from "../data/strips.ts";
 import { INT_TAG } from "../data/tags.ts";
 import type { Value } from "../data/value.ts";
-import { indexOf } from "../plan/nodes.ts";
+import type { PartialTop } from "../plan/nodes.ts";
 import type { Stateful, Top } from "../plan/stateful-nodes.ts";
-import { ChangeWriter, identityKeys } from "./change-writer.ts";
 import { AT_END, Deadlines } from "./deadlines.ts";
-import { KeyedOperator } from "./keyed-operator.ts";
+import { KeyedOperator, Keys } from "./keyed-operator.ts";
 import type { Host, Operator, Pulse } from "./operator.ts";
 import { ROWS_PER_ROUND } from "./operator.ts";
 import type { OrderKey } from "./ordering.ts";
 import { compareRows, orderKeysOf } from "./ordering.ts";
-import { RowStore } from "./row-store.ts";
+import { RowSelection } from "./row-selection.ts";
+import { RowStore, withRoom } from "./row-store.ts";
 
+/** Drops the rows of a batch that others of the same batch keep out of their key's first few. Keeps nothing. */
+export function partialTopOperator(
+  { keys: refs, order: sortKeys, limit, input }: PartialTop,
+  next: Operator,
+): Operator {
+  const keys = new Keys(refs, input.columns);
+  const lists = new RankedLists(orderKeysOf(sortKeys, input.columns), limit);
+  const selection = new RowSelection();
+  const outputs = [...input.columns.keys()];
+  let isDropped = new Uint8Array(0);
+  const rank: Strip = ({ columns }, from, to) => {
+    for (let row = from; row < to; row++) {
+      const key = keys.idOf(columns, row);
+      if (keys.wasAdded) lists.open(key);
+      const dropped = lists.admits(key, columns, row, columns) ? lists.insert(key, row, columns) : row;
+      if (dropped !== NO_ROW) isDropped[dropped] = 1;
+    }
+    return 0;
+  };
+  return {
+    push(batch) {
+      if (isDropped.length < batch.length) isDropped = new Uint8Array(2 * batch.length);
+      isDropped.fill(0, 0, batch.length);
+      keys.clear();
+      runStrips(rank, batch);
+      selection.reserve(batch.length);
+      let count = 0;
+      for (let row = 0; row < batch.length; row++) if (isDropped[row] === 0) selection.rows[count++] = row;
+      next.push(selection.apply(batch, count, outputs));
+    },
+    advance: (watermark, pulse) => next.advance(watermark, pulse),
+  };
+}
+
+const NO_ROW = -1;
+
+/** For each key, a chain of its first rows from the last of them to the first, as most rows need meet only the last. */
+class RankedLists {
+  private readonly order: readonly OrderKey[];
+  private readonly limit: number;
+  private lasts = new Int32Array(0);
+  private counts = new Int32Array(0);
+  private betters = new Int32Array(0);
+
+  constructor(order: readonly OrderKey[], limit: number) {
+    this.order = order;
+    this.limit = limit;
+  }
+
+  open(key: number): void {
+    this.lasts = withRoom(this.lasts, key);
+    this.counts = withRoom(this.counts, key);
+    this.lasts[key] = NO_ROW;
+    this.counts[key] = 0;
+  }
+
+  /** `listed` are the columns that hold the chains' rows. */
+  admits(key: number, columns: readonly Column[], row: number, listed: readonly Column[]): boolean {
+    return this.counts[key] < this.limit || compareRows(this.order, columns, row, listed, this.lasts[key]) < 0;
+  }
+
+  /** Returns the row that the new one has pushed out, if any. */
+  insert(key: number, id: number, listed: readonly Column[]): number {
+    this.betters = withRoom(this.betters, id);
+    const { betters, lasts } = this;
+    const dropped = this.counts[key] < this.limit ? NO_ROW : lasts[key];
+    if (dropped === NO_ROW) this.counts[key]++;
+    else lasts[key] = betters[dropped];
+    let [worse, better] = [NO_ROW, lasts[key]];
+    while (better !== NO_ROW && compareRows(this.order, listed, id, listed, better) < 0) {
+      worse = better;
+      better = betters[better];
+    }
+    betters[id] = better;
+    if (worse === NO_ROW) lasts[key] = id;
+    else betters[worse] = id;
+    return dropped;
+  }
+
+  /** Writes the key's rows in order from `at` on, and returns their number. There must be room for the limit. */
+  list(key: number, ids: Int32Array, at: number): number {
+    const count = this.counts[key];
+    for (let id = this.lasts[key], i = at + count - 1; id !== NO_ROW; id = this.betters[id]) ids[i--] = id;
+    return count;
+  }
+}
+
+/** The first rows of each key, given when its window closes or the input ends. */
 export class TopOperator extends KeyedOperator<Top, Value[][]> {
   private readonly store = new RowStore(this.node.input.columns.length);
-  private readonly order = orderKeysOf(this.spec.order, this.node.input.columns);
-  private readonly rows = this.writer();
-  private readonly changes = this.spec.live && new ChangeWriter(this.spec.live, this.node.columns, this.rows);
+  private readonly lists = new RankedLists(orderKeysOf(this.spec.order, this.node.input.columns), this.spec.limit);
   private readonly dueAt = this.at(this.spec.due);
-  private readonly signAt = this.at(this.spec.live?.sign);
-  private readonly rankAt = indexOf(this.node.columns, this.spec.rank);
-  private readonly identity: readonly OrderKey[];
-  private readonly lists: number[][] = [];
   private readonly deadlines = new Deadlines();
-  private readonly before = new Map<number, { readonly ids: readonly number[]; cause: number }>();
-  private readonly dropped: number[] = [];
+  private readonly outputs = this.node.columns.map(() => new Column());
+  private readonly batchRows = batchRowsFor(this.outputs.length);
+  private readonly ids = new Int32Array(this.batchRows + this.spec.limit);
+  /** By key. */
+  private ends = new Float64Array(0);
   private passed = -Infinity;
 
   constructor(node: Stateful<Top>, next: Operator, host: Host) {
     super(node, node.spec.keys, next, host);
-    const { live } = node.spec;
-    this.identity = identityKeys(live?.identity, node.input.columns, [
-      live?.sign,
-      live?.append,
-      ...(live?.arrival ?? []),
-    ]);
   }
 
   push(batch: Batch): void {
@@ -54,103 +126,67 @@ export class TopOperator extends KeyedOperator<Top, Value[][]> {
   }
 
   private readonly takeRows: Strip = ({ columns }, from, to) => {
+    const { store, lists } = this;
     for (let row = from; row < to; row++) {
-      if (this.changes?.startsAppend(columns, row)) this.endAppend(this.changes);
-      this.take(columns, row);
+      const key = this.keyOf(columns, row);
+      if (lists.admits(key, columns, row, store.columns)) this.insert(key, store.add(columns, row));
     }
     return 0;
   };
 
-  private take(columns: readonly Column[], row: number): void {
-    const { keys, store, order, signAt, changes } = this;
-    const { limit } = this.spec;
-    const key = keys.idOf(columns, row);
-    if (keys.wasAdded) this.lists[key] = [];
-    const list = this.lists[key];
-    const isFull = list.length === limit && signAt < 0;
-    if (isFull && compareRows(order, columns, row, store.columns, list[limit - 1]) >= 0) return;
-    const id = store.add(columns, row);
-    if (changes === undefined) this.schedule(key, id);
-    else this.before.set(key, { ids: this.before.get(key)?.ids ?? list.slice(0, limit), cause: id });
-    if (signAt >= 0 && columns[signAt].numbers[row] < 0) {
-      const at = list.findIndex((other) => compareRows(this.identity, columns, row, store.columns, other) === 0);
-      this.dropped.push(id, ...(at < 0 ? [] : list.splice(at, 1)));
-      return;
-    }
-    if (isFull && changes) this.dropped.push(list[limit - 1]);
-    else if (isFull) store.release(list[limit - 1]);
-    let [low, high] = [0, isFull ? limit - 1 : list.length];
-    const last = high;
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (compareRows(order, columns, row, store.columns, list[middle]) < 0) high = middle;
-      else low = middle + 1;
-    }
-    for (let i = last; i > low; i--) list[i] = list[i - 1];
-    list[low] = id;
+  private keyOf(columns: readonly Column[], row: number): number {
+    const key = this.keys.idOf(columns, row);
+    if (this.keys.wasAdded) this.lists.open(key);
+    return key;
   }
 
-  private schedule(key: number, id: number): void {
-    this.deadlines.set(key, this.dueAt < 0 ? AT_END : this.store.columns[this.dueAt].numbers[id]);
-  }
-
-  private endRow(index: number): void {
-    this.rows.set(this.rankAt, INT_TAG, index + 1);
-    this.rows.endRow();
-  }
-
-  private endAppend(changes: ChangeWriter): void {
-    const { store, before, lists } = this;
-    const { limit, showsRank } = this.spec;
-    for (const delta of [-1, 1]) {
-      for (const [key, { ids, cause }] of before) {
-        const [own, other] = delta < 0 ? [ids, lists[key].slice(0, limit)] : [lists[key].slice(0, limit), ids];
-        const others = new Set(other);
-        for (const [i, id] of own.entries()) {
-          if (showsRank ? other[i] === id : others.has(id)) continue;
-          changes.start(store, id, delta, cause);
-          this.endRow(i);
-        }
-      }
+  private insert(key: number, id: number): void {
+    const { store, dueAt } = this;
+    const dropped = this.lists.insert(key, id, store.columns);
+    if (dropped !== NO_ROW) store.release(dropped);
+    else if (dueAt < 0) this.deadlines.set(key, AT_END);
+    else {
+      this.ends = withRoom(this.ends, key);
+      this.ends[key] = store.columns[dueAt].numbers[id];
+      this.deadlines.set(key, this.ends[key]);
     }
-    for (const key of before.keys()) if (lists[key].length === 0) this.keys.release(key);
-    for (const id of this.dropped.splice(0)) store.release(id);
-    before.clear();
   }
 
   advance(watermark: number, pulse: Pulse): void {
-    const { deadlines, store, lists } = this;
-    if (this.changes) this.endAppend(this.changes);
-    const due = deadlines.takeDue(watermark, this.dueAt < 0 ? ROWS_PER_ROUND / this.spec.limit : Infinity);
-    const ends = store.columns[this.dueAt]?.numbers;
-    for (const key of ends ? due.sort((a, b) => ends[lists[a][0]] - ends[lists[b][0]]) : due) this.emit(key);
-    this.rows.flush();
-    const isHeld = this.dueAt < 0 && this.changes === undefined && watermark < Infinity;
-    if (!isHeld) this.passed = deadlines.settled(watermark, this.passed, this.host);
+    const { deadlines, dueAt, ends, ids } = this;
+    const due = deadlines.takeDue(watermark, dueAt < 0 ? ROWS_PER_ROUND / 4 / this.spec.limit : Infinity);
+    if (dueAt >= 0) due.sort((a, b) => ends[a] - ends[b]);
+    const ranks = this.outputs[this.outputs.length - 1];
+    ranks.reserve(ids.length);
+    for (let i = 0, length = 0; i < due.length; i++) {
+      const count = this.lists.list(due[i], ids, length);
+      for (let rank = 1; rank <= count; rank++) ranks.setScalar(length++, INT_TAG, rank);
+      this.keys.release(due[i]);
+      if (length < this.batchRows && i + 1 < due.length) continue;
+      this.emit(length);
+      length = 0;
+    }
+    if (dueAt >= 0 || watermark === Infinity) this.passed = deadlines.settled(watermark, this.passed, this.host);
     this.next.advance(this.passed, pulse);
   }
 
-  private emit(key: number): void {
-    const list = this.lists[key];
-    for (let i = 0; i < list.length; i++) {
-      this.rows.copy(this.store.columns, list[i]);
-      this.endRow(i);
-      this.store.release(list[i]);
-    }
-    this.keys.release(key);
+  private emit(length: number): void {
+    const { store, ids } = this;
+    for (const [i, column] of store.columns.entries()) this.outputs[i].select(column, ids, length);
+    this.next.push({ length, columns: this.outputs, piece: 0 });
+    for (let i = 0; i < length; i++) store.release(ids[i]);
   }
 
   protected saveKey(key: number): Value[][] {
-    return this.lists[key].map((id) => this.store.valuesOf(id));
+    return Array.from(this.ids.subarray(0, this.lists.list(key, this.ids, 0)), (id) => this.store.valuesOf(id));
   }
 
   protected loadKey(rows: Value[][], columns: readonly Column[], row: number): void {
-    const key = this.keys.idOf(columns, row);
-    this.lists[key] = rows.map((values) => this.store.addValues(values));
-    if (this.changes === undefined) this.schedule(key, this.lists[key][0]);
+    const key = this.keyOf(columns, row);
+    for (const values of rows) this.insert(key, this.store.addValues(values));
   }
 
   byteSize(): number {
-    return this.keys.byteSize + this.store.byteSize + 100 * this.lists.length;
+    return this.keys.byteSize + this.store.byteSize + 24 * this.keys.idLimit;
   }
 }

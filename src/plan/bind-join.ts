@@ -8,12 +8,13 @@ import { conjunctsOf } from "../sql/ast.ts";
 import { formOf } from "./bind-operators.ts";
 import { DELTA_FIELD, EVENT_TIME_FIELD } from "./catalog.ts";
 import type { Context } from "./context.ts";
+import { isLive, isReference } from "./context.ts";
 import type { Expr, Ref } from "./expr.ts";
 import type { OnScope, Side } from "./join-conditions.ts";
 import { addConjunct } from "./join-conditions.ts";
-import { Joining } from "./joining.ts";
+import { isWorthCopying, Joining } from "./joining.ts";
 import type { Entry, NamedEntry, Qualified, Relation, SpreadEntry } from "./relation.ts";
-import { closedEntries, finalTime, findColumn, isNamed, named, withoutNames } from "./relation.ts";
+import { closedEntries, finalTime, findColumn, isNamed, named, once, withoutNames } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";
 
 /** A source as the FROM clause has it. */
@@ -27,8 +28,24 @@ export const sidesOf = ({ relation, qualifier }: BoundSource): readonly Qualifie
     { qualifier, entries: relation.entries, hidden: relation.hidden, time: (span) => finalTime(relation, span) },
   ];
 
-export function bindJoin(context: Context, join: ast.Join, left: BoundSource, right: BoundSource): Relation {
-  const joining = new Joining(context, left.relation, right.relation, join);
+/** An inner join of files has its sides exchanged, if only the left is small enough to be looked up. */
+function isTurned(context: Context, { type, pick }: ast.Join, left: Relation, right: Relation): boolean {
+  const isPlain = (side: Relation) =>
+    !(side.closed ?? side.windowing ?? side.updates) &&
+    !isLive(context, side.inputs) &&
+    !isReference(context, side.inputs);
+  return (
+    type === "inner" &&
+    pick === "all" &&
+    isPlain(left) &&
+    isPlain(right) &&
+    !isWorthCopying(context, right, left) &&
+    isWorthCopying(context, left, right)
+  );
+}
+
+/** A source whose columns have the ids that they get in the join. */
+function liftedSource({ relation, qualifier }: BoundSource, joining: Joining): BoundSource {
   const lift = (expr: Expr) => joining.lift(expr);
   const liftNamed = ({ name, value }: NamedEntry): NamedEntry => ({
     kind: "named",
@@ -43,13 +60,31 @@ export function bindJoin(context: Context, join: ast.Join, left: BoundSource, ri
     };
     return { ...entry, record: () => lift(entry.record()), field };
   };
-  const own = {
-    qualifier: right.qualifier,
-    entries: right.relation.entries.map(liftEntry),
-    hidden: right.relation.hidden.map(liftNamed),
-    time: (span: Span) => lift(finalTime(right.relation, span)),
-  };
-  const sides = [...sidesOf(left), own];
+  const liftNames = ({ entries, hidden }: Pick<Relation, "entries" | "hidden">) => ({
+    entries: entries.map(liftEntry),
+    hidden: hidden.map(liftNamed),
+  });
+  const sides = sidesOf({ relation, qualifier }).map((side) => ({
+    ...side,
+    ...liftNames(side),
+    time: (span: Span) => lift(side.time?.(span) ?? finalTime(relation, span)),
+  }));
+  const star = (span: Span) => (relation.joined?.star(span) ?? relation.entries).map(liftEntry);
+  return { qualifier, relation: { ...relation, ...liftNames(relation), joined: { sides, star } } };
+}
+
+export function bindJoin(
+  context: Context,
+  join: ast.Join,
+  writtenLeft: BoundSource,
+  writtenRight: BoundSource,
+): Relation {
+  const turns = isTurned(context, join, writtenLeft.relation, writtenRight.relation);
+  const [probe, build] = turns ? [writtenRight, writtenLeft] : [writtenLeft, writtenRight];
+  const joining = new Joining(context, probe.relation, build.relation, join);
+  const [left, right] = turns ? [liftedSource(build, joining), probe] : [probe, liftedSource(build, joining)];
+  const own = right.relation;
+  const sides = [...sidesOf(left), ...sidesOf(right)];
   const columnOf = (source: Pick<Relation, "entries" | "hidden">, { text, span }: ast.Name): Expr =>
     findColumn(source, text, span, true) ??
     fail("unknown_column", `USING names "${text}", which one side does not have`, span);
@@ -84,7 +119,22 @@ export function bindJoin(context: Context, join: ast.Join, left: BoundSource, ri
     );
     return [...first, ...second, ...(relation.updates?.isExplicit ? [named(DELTA_FIELD, relation.updates.delta)] : [])];
   };
-  return { ...relation, ...names, joined: { sides, star, pushFilter } };
+  // Time and order are still those of the side that was written first.
+  const asWritten: Partial<Relation> = {
+    time: (span) => joining.lift(build.relation.time(span)),
+    arrival: once(() => [joining.lift(build.relation.arrival()[1]), probe.relation.arrival()[1]]),
+    timeline: undefined,
+    timingOf: undefined,
+    isUntimed: true,
+    isInOrder: false,
+    isInRounds: false,
+  };
+  return {
+    ...relation,
+    ...(turns && !joining.conditions.range && asWritten),
+    ...names,
+    joined: { sides, star, pushFilter },
+  };
 }
 
 function onScopeOf(scope: RowScope, joining: Joining): OnScope {

@@ -62,6 +62,8 @@ export function explainPlan(plan: Plan, endpoints: Endpoints): string {
             `on ${node.time.label}, ${describePolicy(node.policy)}; a timeline for each ${node.partition ? "PartitionId of each file" : "file"}`,
           ],
         ];
+      case "partialTop":
+        return [["top", `partial: ${node.limit} rows by ${labels(node.keys)}`]];
       case "stateful":
         return describeStateful(node.spec);
       case "hold":

@@ -28,8 +28,6 @@ import { Rows } from "./rows.ts";
 import { schemeByKeys } from "./schemes.ts";
 import type { Order, Pair } from "./stateful-nodes.ts";
 
-/** Files up to this size are copied to every thread, which spares the other side its exchange. */
-const LARGEST_COPIED_BYTES = 256 * 2 ** 20;
 const USUAL_VERSIONS = 3;
 const RANGE_REASON = "the rows that it could have been joined with had been freed";
 
@@ -118,17 +116,19 @@ export class Joining {
     const { context } = this;
     const [left, right] = this.sides.map((side) => side.relation);
     if (this.isOuter[1] || isLive(context, right.inputs) || right.updates) return false;
-    const bytes = right.inputs.reduce((total, input) => total + (profileOf(context, input)?.byteSize ?? 0), 0);
     const isBetter =
-      bytes <= LARGEST_COPIED_BYTES && this.conditions.range === undefined && this.windowKeys() === undefined;
+      isWorthCopying(context, right, left) && this.conditions.range === undefined && this.windowKeys() === undefined;
     return (
       (isBetter || isLive(context, left.inputs) || isReference(context, right.inputs)) &&
       readFirst(context, right.inputs, left.inputs)
     );
   }
 
-  private keysOn(side: Side): Ref[] {
-    return this.conditions.keys.map((pair) =>
+  /** In a window join the range says what the windows' bounds would, so they are keys only if there are no others. */
+  private keysOn(side: Side, isWindow = false): Ref[] {
+    const { keys } = this.conditions;
+    const others = keys.filter((pair) => !(isWindow && this.windowKeys()?.implied.includes(pair)));
+    return (others.length > 0 ? others : keys).map((pair) =>
       this.sides[side].steps.define(this.lowered(pair[side]), refsOf(pair[side])[0].label),
     );
   }
@@ -151,26 +151,30 @@ export class Joining {
   }
 
   /** Set if the keys equate the sides' windows. */
-  private windowKeys(): { low: number; ends: Pair<Expr> } | undefined {
+  private windowKeys(): { low: number; ends: Pair<Expr>; implied: Pair<Expr>[] } | undefined {
     const windows = this.sides.map(({ relation: { closed, windowing, isRunning } }) => {
       if (windowing?.shape.kind === "grid") return { ...windowing, ...extentOf(windowing.shape) };
       return closed?.isEarly || isRunning ? undefined : closed;
     });
     const [left, right] = windows;
     if (left === undefined || right === undefined) return undefined;
-    const equates = (bound: "start" | "end") =>
-      this.conditions.keys.some(
+    const [starts, ends] = (["start", "end"] as const).map((bound) =>
+      this.conditions.keys.filter(
         ([a, b]) =>
           a.kind === "ref" &&
           a.id === left[bound].id &&
           b.kind === "ref" &&
           this.lifted.get(b.id)?.id === right[bound].id,
-      );
-    const longer = equates("end") ? 0 : right.longestMs - left.longestMs;
-    if (!equates("end") && !(equates("start") && (longer === 0 || (left.isFixed && right.isFixed)))) return undefined;
+      ),
+    );
+    const isFixed = left.isFixed && right.isFixed;
+    const longer = ends.length > 0 ? 0 : right.longestMs - left.longestMs;
+    if (ends.length === 0 && !(starts.length > 0 && (isFixed || (longer === 0 && left.longestMs < Infinity))))
+      return undefined;
+    const implied = [...ends, ...(isFixed && right.longestMs - left.longestMs === longer ? starts : [])];
     // A window's last instant.
     const [leftEnd, rightEnd] = [left, right].map(({ end, holdsEnd }) => shifted(end, holdsEnd ? 0 : -1));
-    return { low: longer + Number(right.holdsEnd) - Number(left.holdsEnd), ends: [leftEnd, rightEnd] };
+    return { low: longer + Number(right.holdsEnd) - Number(left.holdsEnd), ends: [leftEnd, rightEnd], implied };
   }
 
   /** Gives each side the watermark of its time, and leaves out the rows that are late for it. */
@@ -254,7 +258,12 @@ export class Joining {
     const isUpdating = !enriches && (updates.some(Boolean) || (padding === "retracted" && isOuter.includes(true)));
     const followsLeft = enriches && !isByTime && live[0];
     if (followsLeft) sides[1].rebase({ kind: "hold", input: sides[1].steps, ms: -Infinity });
-    if (!live[1] && live[0] && !isStreamed) readFirst(context, right.inputs, left.inputs);
+    const isFirst = [0, 1].map((side) => {
+      const [own, other] = side === 0 ? [left, right] : [right, left];
+      if (live[side] || isStreamed) return !live[side];
+      const isSmaller = bytesOf(context, own) < bytesOf(context, other) + side;
+      return (live[1 - side] || (!timed && !isOrdered && isSmaller)) && readFirst(context, own.inputs, other.inputs);
+    });
 
     const union: JoinDraft["union"] = { kind: "union", inputs: [sides[0].steps, sides[1].steps], merged: new Map() };
     const merge = (label: string, exprs: readonly Expr[]): Ref => {
@@ -266,7 +275,7 @@ export class Joining {
       return ref;
     };
     const ofSides = (label: string, exprOf: (side: Side) => Expr) => merge(label, [exprOf(0), exprOf(1)]);
-    const ownKeys = [this.keysOn(0), this.keysOn(1)];
+    const ownKeys = [this.keysOn(0, timed?.isWindow), this.keysOn(1, timed?.isWindow)];
     const keys = ownKeys[0].map(({ label }, i) => ofSides(label, (side) => ownKeys[side][i]));
     const side = ofSides("side", (each) => literal(each, INT));
     const time = timed && ofSides("time", (each) => timed.times[each]);
@@ -302,7 +311,8 @@ export class Joining {
       sign: updates.some(Boolean) ? ofSides(DELTA_FIELD, (each) => updates[each]?.delta ?? literal(1, INT)) : undefined,
       identities: [updates[0]?.identity, updates[1]?.identity?.map((ref) => this.lift(ref))] as const,
     };
-    const keeps = [!enriches && (live[1] || !isStreamed), live[0] || !isStreamed] as const;
+    // A side's rows are not kept if all of the other's have come before them.
+    const keeps = [!enriches && !isFirst[1], !isFirst[0]] as const;
     const spec: JoinDraft["spec"] =
       pick === "all"
         ? {
@@ -414,4 +424,15 @@ function readFirst({ readAfter }: Context, first: readonly string[], then: reado
   if (first.some(needs) || then.length === 0) return false;
   for (const input of then) readAfter.set(input, new Set([...(readAfter.get(input) ?? []), ...first]));
   return true;
+}
+
+/** A small file is copied to every thread, and so is a larger one if that spares a far larger one its exchange. */
+const COPIED_BYTES = { always: 64 * 2 ** 20, atMost: 512 * 2 ** 20 };
+
+const bytesOf = (context: Context, { inputs }: Relation): number =>
+  inputs.reduce((total, input) => total + (profileOf(context, input)?.byteSize ?? 0), 0);
+
+export function isWorthCopying(context: Context, table: Relation, other: Relation): boolean {
+  const bytes = bytesOf(context, table);
+  return bytes <= COPIED_BYTES.always || (bytes <= COPIED_BYTES.atMost && 4 * bytes <= bytesOf(context, other));
 }

@@ -20,6 +20,9 @@ import { ONE_SHARD } from "./schemes.ts";
 import type { Stateful } from "./stateful-nodes.ts";
 import { madeBy, readBy } from "./stateful-nodes.ts";
 
+/** Beyond this many rows for a key, a sort is faster than keeping them in order as they come. */
+const LONGEST_CHAIN = 200;
+
 const without = (refs: readonly Ref[], ...dropped: readonly Ref[]): Ref[] =>
   refs.filter((ref) => indexOf(dropped, ref) < 0);
 
@@ -60,7 +63,7 @@ export class Lowering {
       if (draft instanceof Steps) layers.unshift(draft);
       else if (draft.kind === "ranking") {
         const { spec } = draft.top;
-        const limit = takeRankLimit(layers, spec.rank);
+        const limit = takeRankLimit(layers, spec.rank, spec.live ? Infinity : LONGEST_CHAIN);
         const { used } = schedule(layers, wanted);
         draft =
           limit === Infinity
@@ -101,10 +104,17 @@ export class Lowering {
     wanted: readonly Ref[],
   ): Stateful {
     const { refs, passesRows } = madeBy(spec);
-    const input = this.exactly(
+    let input = this.exactly(
       draft,
       uniqueRefs([...(passesRows ? without(wanted, ...refs) : []), ...readBy(spec), ...routing.keys]),
     );
+    if (spec.kind === "top" && spec.live === undefined && input.kind === "exchange") {
+      const { keys, order, limit } = spec;
+      input = {
+        ...input,
+        input: { kind: "partialTop", keys, order, limit, input: input.input, columns: input.columns },
+      };
+    }
     return {
       kind: "stateful",
       input,

@@ -5,7 +5,7 @@ import type { WindowSpec } from "../data/windows.ts";
 import { isTumbling } from "../data/windows.ts";
 import type { FunctionId } from "../functions/lookup.ts";
 import type { ComparisonOperator, Expr, LiteralValue, Ref } from "./expr.ts";
-import type { Stateful } from "./stateful-nodes.ts";
+import type { Stateful, Top } from "./stateful-nodes.ts";
 
 export interface Plan {
   readonly inputs: readonly PlanInput[];
@@ -74,7 +74,7 @@ export interface InputColumn {
 }
 
 export type Node =
-  Scan | Compute | Clock | Hold | Union | PartialAggregate | FinalAggregate | Sort | Exchange | Stateful;
+  Scan | Compute | Clock | Hold | Union | PartialAggregate | FinalAggregate | Sort | PartialTop | Exchange | Stateful;
 
 interface Emits {
   readonly columns: readonly Ref[];
@@ -270,6 +270,12 @@ export interface Sort extends Emits, Sorting {
   readonly kind: "sort";
   readonly input: Node;
   readonly isPartial: boolean;
+}
+
+/** Before an exchange, drops rows that cannot be among their key's first few. */
+export interface PartialTop extends Emits, Pick<Top, "keys" | "order" | "limit"> {
+  readonly kind: "partialTop";
+  readonly input: Node;
 }
 
 export interface Routing {

@@ -60,8 +60,8 @@ export function schedule(layers: readonly Steps[], wanted: readonly Ref[]): Sche
   return { steps, inputs: uniqueRefs(inputs), used };
 }
 
-/** The greatest rank that the filters let through. Those that say no more than that are left out. */
-export function takeRankLimit(layers: readonly Steps[], rank: Ref): number {
+/** The greatest rank that the filters let through, if it is at most `greatest`. Those that say no more than that are left out. */
+export function takeRankLimit(layers: readonly Steps[], rank: Ref, greatest: number): number {
   let limit = Infinity;
   for (const layer of layers) {
     for (const step of layer.steps) {
@@ -81,6 +81,7 @@ export function takeRankLimit(layers: readonly Steps[], rank: Ref): number {
         )
           continue;
         const most = operator === "<" ? Math.ceil(bound.value) - 1 : Math.floor(bound.value);
+        if (most > greatest) continue;
         limit = Math.min(limit, Math.max(1, most));
         if (tests.length === 1 && most >= 1 && (operator !== "=" || bound.value === 1)) layer.optional.add(step);
       }

@@ -1,12 +1,18 @@
 import { allRows, type Batch } from "../data/batch.ts";
-import { RowFault } from "../data/errors.ts";
+import { reasonOf } from "../data/errors.ts";
 import { Heap } from "../data/heap.ts";
 import { pack } from "../data/packing.ts";
+import { STRIP_ROWS } from "../data/strips.ts";
 import type { Encoder } from "../formats/encoder.ts";
 import type { Host, Operator } from "../operators/operator.ts";
 import { Router } from "../operators/router.ts";
 import { indexOf, type Output } from "../plan/nodes.ts";
 import type { Report } from "./messages.ts";
+
+interface Shard {
+  readonly out: Heap;
+  runs: number[];
+}
 
 /** Encodes the rows of one output on the lane that made them. */
 export class OutputOperator implements Operator {
@@ -16,7 +22,7 @@ export class OutputOperator implements Operator {
   private readonly host: Host;
   private readonly report: () => Report;
   private readonly router: Router | undefined;
-  private readonly shards = new Map<number, { readonly out: Heap; runs: number[] }>();
+  private readonly shards = new Map<number, Shard>();
 
   constructor(index: number, output: Output, encoder: Encoder, host: Host, report: () => Report) {
     this.index = index;
@@ -33,22 +39,31 @@ export class OutputOperator implements Operator {
   }
 
   private encode(shard: number, batch: Batch, rows: Int32Array): void {
-    const { input, order } = this.output;
     const own = this.shards.get(shard) ?? { out: new Heap(), runs: [] };
     this.shards.set(shard, own);
-    const { out, runs } = own;
+    const { input, order } = this.output;
     const ranks = order && batch.columns[indexOf(input.columns, order)].numbers;
-    let written = rows.length;
-    for (let i = 0; i < rows.length; i++) {
+    for (let from = 0; from < rows.length; from += STRIP_ROWS) this.encodeStrip(own, batch, rows, ranks, from);
+  }
+
+  private encodeStrip(
+    { out, runs }: Shard,
+    batch: Batch,
+    rows: Int32Array,
+    ranks: Float64Array | undefined,
+    from: number,
+  ): void {
+    const to = Math.min(rows.length, from + STRIP_ROWS);
+    let written = to - from;
+    for (let i = from; i < to; i++) {
       const row = rows[i];
       const start = out.used;
       try {
         this.encoder.write(out, batch, row);
       } catch (error) {
-        if (!(error instanceof RowFault)) throw error;
         out.used = start;
         written--;
-        this.host.reject(batch, row, error.reason, input.columns);
+        this.host.reject(batch, row, reasonOf(error), this.output.input.columns);
       }
       if (i + 1 === rows.length || (ranks !== undefined && ranks[rows[i + 1]] !== ranks[row]))
         runs.push(ranks ? ranks[row] : batch.piece, out.used);

@@ -10,6 +10,7 @@ import { PartialAggregateOperator } from "../operators/partial-aggregate.ts";
 import { Router } from "../operators/router.ts";
 import { partialSortOperator, SortOperator } from "../operators/sort.ts";
 import { statefulOperator } from "../operators/stateful.ts";
+import { partialTopOperator } from "../operators/top.ts";
 import { type Clock, type Exchange, type Node, nodesOf } from "../plan/nodes.ts";
 import { ExchangeReceiver, ExchangeSender } from "./exchange.ts";
 import type { JobSpec, Parcel, SavedState } from "./messages.ts";
@@ -74,6 +75,8 @@ export class Pipeline {
         return lane === 0
           ? this.checkpointed(node, node.input as Exchange, new SortOperator(node, next, host))
           : finished(next);
+      case "partialTop":
+        return partialTopOperator(node, next);
       case "stateful":
         if (node.spec.kind === "clock" && node.spec.keys.length === 0 && lane > 0) return finished(next);
         return this.checkpointed(
