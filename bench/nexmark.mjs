@@ -1,4 +1,5 @@
-// The Nexmark benchmark: each query is checked against DuckDB on a small input, then timed on a large one.
+// The Nexmark benchmark: each query is checked against DuckDB on a small input, then timed on a large one,
+// where neither engine keeps its results.
 import { flinkCells, timeFlink } from "./flink.mjs";
 import { best, round } from "./measure.mjs";
 import { nexmarkInputs } from "./nexmark-events.mjs";
@@ -17,7 +18,7 @@ async function checkAndTime({ data, events, runs, output, duckdb }, query) {
   await duckdb.time(query.duckdb, small);
   await duckdb.check(output, query.summary);
   const large = inputsOf(events);
-  const [result] = await best([() => timeTidemark(query.tidemark, large, output)], runs);
+  const [result] = await best([() => timeTidemark(query.tidemark, large)], runs);
   return result;
 }
 

@@ -111,18 +111,20 @@ const FIELDS = new Map<string, Field>(
   } satisfies Record<string, Field>),
 );
 
-const fieldsOf = cached((format) =>
-  format
-    .split(/%(.)/)
-    .map(
-      (piece, i): Field =>
-        i % 2 === 0 ? () => piece : (FIELDS.get(piece) ?? rejectRow(`%${piece} is not a field of a time format`)),
-    ),
-);
+/** Times come nearly in order, so a format that stops at seconds or above mostly gives what it gave last. */
+const formatterOf = cached((format) => {
+  const pieces = format.split(/%(.)/);
+  const fields = pieces.map(
+    (piece, i): Field =>
+      i % 2 === 0 ? () => piece : (FIELDS.get(piece) ?? rejectRow(`%${piece} is not a field of a time format`)),
+  );
+  const hasFraction = pieces.some((piece, i) => i % 2 === 1 && piece === "f");
+  let [lastTime, lastText] = [Number.NaN, ""];
+  return (wall: number): string => {
+    const time = hasFraction ? wall : Math.floor(wall / SECOND);
+    if (time !== lastTime) [lastTime, lastText] = [time, fields.map((field) => field(wall)).join("")];
+    return lastText;
+  };
+});
 
-export function formatted(ms: number, format: string, zone: Zone): string {
-  const wall = zone.toWall(ms);
-  let text = "";
-  for (const field of fieldsOf(format)) text += field(wall);
-  return text;
-}
+export const formatted = (ms: number, format: string, zone: Zone): string => formatterOf(format)(zone.toWall(ms));

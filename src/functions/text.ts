@@ -26,6 +26,29 @@ export function joinedText(parts: readonly (string | null)[], separator: string)
   return text ?? "";
 }
 
+function replaced(text: string, old: string, replacement: string): string {
+  let [result, start] = ["", 0];
+  for (let found = old === "" ? -1 : text.indexOf(old); found >= 0; found = text.indexOf(old, start)) {
+    result += text.slice(start, found) + replacement;
+    checkLength(result.length);
+    start = found + old.length;
+  }
+  return result + text.slice(start);
+}
+
+function partOf(text: string, separator: string, index: number): string {
+  if (index === 0 || separator === "") return Math.abs(index) === 1 ? text : "";
+  if (index < 0) return text.split(separator).at(index) ?? "";
+  let start = 0;
+  for (let part = 1; part < index; part++) {
+    const found = text.indexOf(separator, start);
+    if (found < 0) return "";
+    start = found + separator.length;
+  }
+  const end = text.indexOf(separator, start);
+  return end < 0 ? text.slice(start) : text.slice(start, end);
+}
+
 function withoutEndSpaces(text: string): string {
   let end = text.length;
   while (text[end - 1] === " ") end--;
@@ -198,8 +221,7 @@ export const TEXT: readonly ScalarFunction[] = [
     names: ["replace", "replace_all"],
     params: ["text:string", "old:string", "new:string"],
     returns: STRING,
-    call: (text: string, old: string, replacement: string) =>
-      old === "" ? text : joinedText(text.split(old), replacement),
+    call: replaced,
     summary: "Replaces every occurrence.",
     examples: [["replace('a.b.c', '.', '$&')", '"a$&b$&c"']],
   },
@@ -301,9 +323,12 @@ export const TEXT: readonly ScalarFunction[] = [
     names: ["split_part"],
     params: ["text:string", "separator:string", "index:count"],
     returns: STRING,
-    call: (text: string, separator: string, index: number) =>
-      index === 0 ? "" : (text.split(separator).at(index > 0 ? index - 1 : index) ?? ""),
+    call: partOf,
     summary: "One part between separators, counting from 1 or back from -1; empty if there is none.",
-    examples: [["split_part('a/b/c', '/', 2)", '"b"']],
+    examples: [
+      ["split_part('a/b/c', '/', 2)", '"b"'],
+      ["split_part('a/b/c', '/', -1)", '"c"'],
+      ["split_part('a/b/c', '/', 4)", '""'],
+    ],
   },
 ];
