@@ -7,7 +7,7 @@ const PADDING = 16;
 const MOST_BYTES = 2 ** 31 - 1;
 
 /** A large buffer takes no memory until it is written to, so it grows in strides that spare most of the copying. */
-export const grownSize = (size: number): number => Math.ceil(size * (size < 2 ** 21 ? 1.5 : 6));
+export const grownSize = (size: number): number => Math.ceil(size * (size < 2 ** 21 ? 1.5 : size < 2 ** 28 ? 6 : 2));
 
 /** A growing run of bytes. Offsets stay valid as it grows, but `bytes` and `view` are replaced. */
 export class Heap {
@@ -120,3 +120,7 @@ export function resized<T extends NumberArray>(array: T, length: number): T {
   larger.set(array);
   return larger;
 }
+
+/** A copy with room to spare beyond `length`. */
+export const grown = <T extends NumberArray>(array: T, length: number): T =>
+  resized(array, Math.ceil(grownSize(length * array.BYTES_PER_ELEMENT) / array.BYTES_PER_ELEMENT));

@@ -1,6 +1,6 @@
 import { type Code, js, Program } from "../data/code.ts";
 import type { Column } from "../data/column.ts";
-import { resized } from "../data/heap.ts";
+import { grown } from "../data/heap.ts";
 import type { Accumulator, State } from "../functions/definition.ts";
 import { aggregateOf } from "../functions/lookup.ts";
 import { retractable } from "../functions/retractable.ts";
@@ -136,6 +136,7 @@ export class States {
   numbers = new Float64Array(0);
   readonly objects: unknown[] = [];
   readonly stride: number;
+  private usedLength = 0;
   private objectBytes = 0;
   private weighedAt = 0;
   private readonly layout: StateLayout;
@@ -149,7 +150,8 @@ export class States {
     const { stride } = this;
     const { initial } = this.layout;
     const at = group * stride;
-    if (at + stride > this.numbers.length) this.numbers = resized(this.numbers, Math.ceil(1.5 * group + 16) * stride);
+    if (at + stride > this.numbers.length) this.numbers = grown(this.numbers, at + 16 * stride);
+    this.usedLength = Math.max(this.usedLength, at + stride);
     const { numbers } = this;
     for (let i = 0; i < stride; i++) numbers[at + i] = initial[i];
     this.dropObjects(group);
@@ -178,7 +180,7 @@ export class States {
       this.weighedAt = mergeCount;
       this.objectBytes = this.objects.reduce((total: number, object) => total + weigh(object), 0);
     }
-    return this.numbers.byteLength + this.objectBytes;
+    return 8 * this.usedLength + this.objectBytes;
   }
 
   dropObjects(group: number): void {

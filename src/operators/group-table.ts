@@ -2,18 +2,21 @@
  * Finds a group's id by its key, without making any JavaScript object.
  *
  * Invariants:
- * 1. `slots` holds pairs of a hash and a place in `arena` (0 if empty). It uses open addressing, and is at most half full.
+ * 1. `slots` holds pairs of a hash and a place in `arena` (0 if empty). It uses open addressing, and is at most half full,
+ *    or three quarters once it is large.
  * 2. At its place in `arena` a group has its key's words, preceded by their count and, before that, its id.
  * 3. A released group has its count negated, so that no key matches it. `sweep` removes such groups
  *    once they are the majority. An id is stable from `find` until `release`.
  */
 
 import type { Column } from "../data/column.ts";
-import { resized } from "../data/heap.ts";
+import { grown } from "../data/heap.ts";
 import { hashWords, KeyWriter, placeInSlots, readKeyCell } from "../data/keys.ts";
 import type { Ref } from "../plan/expr.ts";
 
 const LEAST_SLOTS = 64;
+/** In a table this far out of the cache, a few more probes of one line cost little, and memory matters more. */
+const LEAST_CROWDED = 2 ** 21;
 
 export class GroupTable {
   /** The key that `find` looks for. */
@@ -27,9 +30,9 @@ export class GroupTable {
   arenaLength = 0;
   private slots = new Int32Array(2 * LEAST_SLOTS);
   private usedSlots = 0;
-  /** Each id's place in `arena`; 0 if it is free. */
+  /** Each id's place in `arena`. A free id has the next free one instead, as `-1 - id`, and the last of them 0. */
   private places = new Int32Array(LEAST_SLOTS);
-  private freeIds: number[] = [];
+  private firstFree = -1;
   /** Random, so that no input can be made to collide. */
   readonly seed = (Math.random() * 2 ** 30) | 0;
 
@@ -68,11 +71,12 @@ export class GroupTable {
 
   private add(hash: number): number {
     const { words, length } = this.key;
-    if (4 * this.usedSlots >= this.slots.length) this.rebuildSlots();
+    if ((this.usedSlots < LEAST_CROWDED ? 4 : 8 / 3) * this.usedSlots >= this.slots.length) this.rebuildSlots();
     const place = this.arenaLength + 2;
-    if (place + length > this.arena.length) this.arena = resized(this.arena, Math.ceil(1.5 * (place + length)));
-    const id = this.freeIds.pop() ?? this.idLimit++;
-    if (id === this.places.length) this.places = resized(this.places, Math.ceil(1.5 * id));
+    if (place + length > this.arena.length) this.arena = grown(this.arena, place + length);
+    const id = this.firstFree < 0 ? this.idLimit++ : this.firstFree;
+    if (id === this.firstFree) this.firstFree = -1 - this.places[id];
+    if (id === this.places.length) this.places = grown(this.places, id);
     const { arena } = this;
     arena[place - 2] = id;
     arena[place - 1] = length;
@@ -88,12 +92,12 @@ export class GroupTable {
 
   /** Where the group's key starts in `arena`; 0 if the id is free. It changes when a group is added. */
   placeOf(id: number): number {
-    return this.places[id];
+    return Math.max(0, this.places[id]);
   }
 
   liveIds(): number[] {
     const ids: number[] = [];
-    for (let id = 0; id < this.idLimit; id++) if (this.places[id] !== 0) ids.push(id);
+    for (let id = 0; id < this.idLimit; id++) if (this.places[id] > 0) ids.push(id);
     return ids;
   }
 
@@ -105,14 +109,14 @@ export class GroupTable {
   }
 
   get byteSize(): number {
-    return this.arena.byteLength + this.slots.byteLength + this.places.byteLength;
+    return 4 * (this.arenaLength + this.slots.length + this.idLimit);
   }
 
   release(id: number): void {
     const place = this.places[id];
     this.arena[place - 1] = ~this.arena[place - 1];
-    this.places[id] = 0;
-    this.freeIds.push(id);
+    this.places[id] = -1 - this.firstFree;
+    this.firstFree = id;
     this.liveCount--;
   }
 
@@ -122,7 +126,7 @@ export class GroupTable {
     if (this.slots.length > 32 * (this.usedSlots + LEAST_SLOTS)) this.slots = new Int32Array(this.slots.length / 4);
     else this.slots.fill(0);
     this.arenaLength = this.usedSlots = this.liveCount = this.idLimit = 0;
-    this.freeIds = [];
+    this.firstFree = -1;
   }
 
   private rebuildSlots(): void {
