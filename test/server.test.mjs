@@ -174,3 +174,16 @@ test("the shell runs a piped script, and shows where an error is", async () => {
     stderr: expect.stringContaining("query:1:8"),
   });
 });
+
+test("a server takes JavaScript only with its flag, and only from its owner", async () => {
+  const folder = newFolder();
+  const create = "create function f(x int32) returns int32 language javascript as $$ function f(xs) { return xs } $$";
+  const allowing = await serve(folder, { args: ["--allow-javascript"] });
+  const { token } = await (await allowing.post("/v1/sql", "create token r for read")).json();
+  expect((await allowing.post("/v1/sql", `${create}; select f(1)`, bearer(token))).status).toBe(403);
+  expect(await (await allowing.post("/v1/sql", `${create}; select f(1) as a`)).json()).toEqual({ a: 1 });
+  await allowing.stop("SIGTERM");
+  const { sql } = await withStream(folder);
+  expect(await sql("select f(1)")).toMatch(/--allow-javascript/);
+  expect(await sql(create.replace("create", "create or replace"))).toMatch(/--allow-javascript/);
+});

@@ -295,3 +295,15 @@ test.each([
   const { db } = await opened(`${STREAM}; insert into s (v) values (1)`);
   await expect(db.exec(sql)).rejects.toMatchObject({ code });
 });
+
+test("a function outlives a restart, and cannot change under a materialized view", async () => {
+  const first = await opened(`${STREAM}; create function twice as (x) -> 2 * x`);
+  const { db, settled } = await first.reopened(1);
+  await db.exec("create materialized view m as select twice(v) as v from s; insert into s (v) values (4)");
+  expect(await settled("select v from table(m)")).toEqual([[8]]);
+  await expect(db.exec("create or replace function twice as (x) -> x")).rejects.toMatchObject({ code: "in_use" });
+  await db.exec("drop view m; create or replace function twice as (x) -> x + x + 1");
+  expect(await rowsOf(db, "select twice(1)")).toEqual([[3]]);
+  await db.exec("drop function twice; drop function if exists twice");
+  expect(await rowsOf(db, "show functions")).toEqual([]);
+});

@@ -21,7 +21,9 @@ interface ColumnLayout {
   readonly objects: unknown[];
 }
 
-export function pack(batch: Batch, rows: Int32Array, length: number): PackedBatch {
+const ownBuffer = (size: number): ArrayBufferLike => Buffer.allocUnsafeSlow(size).buffer;
+
+export function pack(batch: Batch, rows: Int32Array, length: number, allocate = ownBuffer): PackedBatch {
   const sources = batch.columns;
   let size = 0;
   const layouts = sources.map((source) => {
@@ -29,7 +31,7 @@ export function pack(batch: Batch, rows: Int32Array, length: number): PackedBatc
     size = Math.ceil(partsOf(layout, length).end / 8) * 8;
     return layout;
   });
-  const buffer = Buffer.allocUnsafeSlow(size).buffer;
+  const buffer = allocate(size) as ArrayBuffer;
   layouts.forEach((layout, c) => {
     const target = columnAt(buffer, layout, length);
     const source = sources[c];

@@ -61,6 +61,30 @@ export const FORMS: readonly ManualEntry[] = [
     ],
   },
   {
+    names: ["to_decimal", "to_decimal32", "to_decimal64"],
+    params: ["value:any", "scale:count"],
+    summary: "Casts to a decimal of 9 digits, or 18 for `to_decimal64`, cutting off what is beyond the scale.",
+    examples: [["to_decimal(1.239, 2)", "1.23"]],
+  },
+  {
+    names: ["to_type_name"],
+    params: ["value:any"],
+    summary: "The name of the expression's type.",
+    examples: [["to_type_name(to_float64(1))", '"float64"']],
+  },
+  {
+    names: ["json_encode"],
+    params: ["value:any", "more:any..."],
+    summary: "The text of a JSON object with these columns, or with all of them for `*`.",
+    examples: [["json_encode(1 + 1)", JSON.stringify('{"plus(1, 1)":2}')]],
+  },
+  {
+    names: ["untuple"],
+    params: ["tuple:any"],
+    summary: "A column for each part of the tuple.",
+    examples: [["untuple(tuple_cast(7))", "7"]],
+  },
+  {
     names: ["to_datetime64"],
     params: ["value:any", "digits:count", "zone:zone?"],
     summary: "Casts to a time with 0 to 6 fraction digits.",

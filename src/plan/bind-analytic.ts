@@ -6,31 +6,25 @@ import type { Span } from "../data/errors.ts";
 import { fail } from "../data/errors.ts";
 import { ANY, BOOL, FLOAT, INT, isNumeric, isTemporal, NULL } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
+import type { Arranging } from "./arranging.ts";
+import { addAnalytic, addNumbering, arrange, sortKeysOf } from "./arranging.ts";
 import { aggregateCall, aggregateValue, bindAggregate } from "./bind-aggregate.ts";
 import { numberOf, unitOf } from "./bind-arguments.ts";
-import { eventTiming, timePolicy, withWatermark } from "./bind-clock.ts";
+import { eventTiming } from "./bind-clock.ts";
 import { bindAs, locate, scalarCall } from "./bind-expression.ts";
 import { formOf } from "./bind-operators.ts";
-import { fixedMs, isInMilliseconds } from "./bind-window.ts";
+import { bindRowNumber } from "./bind-top.ts";
+import { fixedMs } from "./bind-window.ts";
 import { aggregateNameOf } from "./call-kinds.ts";
-import { DELTA_FIELD } from "./catalog.ts";
 import { coerce, labelOf } from "./coercion.ts";
-import { isLive } from "./context.ts";
-import type { Draft } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
 import { calculate, choose, compare, float, literal, logic, orElse } from "./expr.ts";
-import type { SortKey } from "./nodes.ts";
-import { indexOf, rising } from "./nodes.ts";
-import { dropLate, flowOf, inArrivalOrder, inSortedOrder, inTimeOrder, pinReads, place } from "./placement.ts";
-import type { Closed, Scheme, Windowing } from "./relation.ts";
-import type { RowsScope } from "./rows.ts";
-import { Rows } from "./rows.ts";
-import type { Analytic, AnalyticCall, Lag, Numbering, Top } from "./stateful-nodes.ts";
+import { rising } from "./nodes.ts";
+import { flowOf, inSortedOrder } from "./placement.ts";
+import type { Rows, RowsScope } from "./rows.ts";
+import type { Lag } from "./stateful-nodes.ts";
 
 const LONGEST_LAG = 100_000;
-
-/** Where rows have been put for a function, and what it needs to know of that. */
-type Placed = Pick<Analytic, "keys" | "time" | "peers" | "expiry">;
 
 export function bindAnalytic(scope: RowsScope, call: ast.Call): Expr {
   const { context } = scope;
@@ -48,189 +42,6 @@ export function bindAnalytic(scope: RowsScope, call: ast.Call): Expr {
   return name === "monotonic"
     ? calculate(number, "+", literal((args[0] ? numberOf(args[0], "the start") : 0) - 1, INT))
     : number;
-}
-
-function addAnalytic(rows: Rows, placed: Placed, call: AnalyticCall): void {
-  rows.addStateful({ kind: "analytic", ...placed, call }, {}, () => {});
-}
-
-export function addNumbering(
-  rows: Rows,
-  kind: Numbering["kind"],
-  placed: Placed,
-  output = rows.context.namer.ref(INT, kind),
-): Ref {
-  addAnalytic(rows, placed, { kind, output });
-  return output;
-}
-
-const keysOf = (scope: RowsScope, over: ast.Over | undefined): readonly Ref[] =>
-  over?.partitionBy.length ? over.partitionBy.map((key) => scope.define(key)) : scope.substreamKeys;
-
-const sortKeysOf = (scope: RowsScope, orderBy: readonly ast.Ordering[]): SortKey[] =>
-  orderBy.map(({ expr, ...direction }) => ({ ref: scope.define(expr), ...direction }));
-
-/** If the keys hold a window's start or end, its end, which the watermark will reach when all its rows are there. */
-export function windowEndAmong(rows: Rows, keys: readonly Ref[]): Ref | undefined {
-  const { closed, windowing, isRunning, inputs } = rows.relation;
-  const isAmong = (window: Closed | Windowing) => [window.start, window.end].some((bound) => indexOf(keys, bound) >= 0);
-  if (windowing?.shape.kind === "grid" && isAmong(windowing)) {
-    dropLate(rows, { ...windowing.timing, time: windowing.end }, "its window had closed", -1);
-    return windowing.end;
-  }
-  const isUnsettled = isRunning || (closed?.isEarly && isLive(rows.context, inputs));
-  // Windows of different lengths may share a start.
-  return closed && !isUnsettled && (indexOf(keys, closed.end) >= 0 || (isAmong(closed) && closed.longestMs < Infinity))
-    ? closed.end
-    : undefined;
-}
-
-/** Whether rows can be given in this order as the watermark moves. */
-function followsTime({ context, relation }: Rows, [first]: readonly SortKey[], span: Span): boolean {
-  if (first.descending || !isInMilliseconds(first.ref.type) || relation.updates) return false;
-  return (
-    isLive(context, relation.inputs) ||
-    (relation.timeline !== undefined && timePolicy(context, relation.inputs, span) !== undefined)
-  );
-}
-
-const LATE_REASON = "the rows after it in time had been given their values";
-
-interface Arranging {
-  readonly hasPeers?: boolean;
-  readonly isReversed?: boolean;
-  /** Set for ASA's functions, which go by event time. */
-  readonly durationMs?: number | undefined;
-}
-
-function arrange(
-  scope: RowsScope,
-  call: ast.Call,
-  { hasPeers = false, isReversed = false, durationMs }: Arranging,
-): Placed {
-  const { over, span } = call;
-  const keys = keysOf(scope, over);
-  if (durationMs !== undefined) {
-    const timing = eventTiming(scope, span);
-    const { time } = timing;
-    dropLate(scope, timing, LATE_REASON);
-    inTimeOrder(scope, keys, time);
-    scope.change({ timing: () => ({ time, watermark: undefined }), isUntimed: false });
-    return { keys, time, peers: undefined, expiry: { time, ms: durationMs + 1 } };
-  }
-  const order = sortKeysOf(scope, over?.orderBy ?? []);
-  if (order.length > 0 || isReversed) return arrangeSorted(scope, keys, order, { hasPeers, isReversed }, span);
-  const end = windowEndAmong(scope, keys);
-  inArrivalOrder(scope, keys);
-  return { keys, time: undefined, peers: undefined, expiry: end && { time: end, ms: 1 } };
-}
-
-function arrangeSorted(
-  rows: Rows,
-  keys: readonly Ref[],
-  written: readonly SortKey[],
-  { hasPeers, isReversed }: Arranging,
-  span: Span,
-): Placed {
-  const { context, relation } = rows;
-  const reversed = (key: SortKey): SortKey => ({ ...key, descending: !key.descending, nullsFirst: !key.nullsFirst });
-  const order = isReversed ? [...written, ...rows.arrivalKeys()].map(reversed) : written;
-  const end = windowEndAmong(rows, keys);
-  const all = [...(end ? [rising(end)] : []), ...order];
-  const peerKeys = hasPeers ? all.length : undefined;
-  if (end === undefined && !isReversed && followsTime(rows, order, span)) {
-    const [{ ref }, ...then] = order;
-    rows.steps.require(ref, `${ref.label} is missing, so the row has no place in time`);
-    const timing = withWatermark(rows, ref, span);
-    dropLate(rows, timing, LATE_REASON);
-    inTimeOrder(rows, keys, timing.time, then, peerKeys);
-    rows.change({
-      timingOf: (time) => (time.id === ref.id ? { time: timing.time, watermark: undefined, behindMs: 0 } : undefined),
-      isUntimed: true,
-    });
-  } else if (end === undefined && isLive(context, relation.inputs)) {
-    fail(
-      "never_ends",
-      "rows that are still coming cannot be put in this order",
-      span,
-      "order by a time, rising, or add window_end to PARTITION BY",
-    );
-  } else inSortedOrder(rows, keys, { keys: all, release: end ? "watermark" : "end", waitMs: 0, peerKeys });
-  return {
-    keys,
-    time: order[0].ref,
-    peers: hasPeers ? all.map(({ ref }) => ref) : undefined,
-    expiry: end && { time: end, ms: 1 },
-  };
-}
-
-function bindRowNumber(scope: RowsScope, { span }: ast.Call, over: ast.Over): Ref {
-  const { context } = scope;
-  const [keys, order] = [keysOf(scope, over), sortKeysOf(scope, over.orderBy)];
-  const rank = context.namer.ref(INT, "row_number");
-  const end = windowEndAmong(scope, keys);
-  if (end === undefined && followsTime(scope, order, span))
-    return addNumbering(scope, "row_number", arrangeSorted(scope, keys, order, {}, span), rank);
-  const { inputs, updates } = scope.relation;
-  const isUpdating = end === undefined && (isLive(context, inputs) || updates !== undefined);
-  const ties = scope.arrivalKeys();
-  const live = isUpdating
-    ? {
-        arrival: scope.arrivalRefs(),
-        append: scope.appendRef(),
-        sign: updates?.delta,
-        identity: updates?.identity,
-        delta: context.namer.ref(INT, DELTA_FIELD),
-      }
-    : undefined;
-  pinReads(context, scope.relation);
-  if (isUpdating) inArrivalOrder(scope, keys);
-  else place(scope, keys);
-  const placed = scope.current;
-  const spec: Top = {
-    kind: "top",
-    keys,
-    order: [...order, ...ties],
-    limit: Infinity,
-    due: end,
-    live,
-    rank,
-    showsRank: true,
-  };
-  const all = (): Draft => {
-    if (isUpdating)
-      fail(
-        "never_ends",
-        "every row that comes could change this row_number() for all",
-        span,
-        "keep the first few in an outer query, as in WHERE n <= 10",
-      );
-    const rows = new Rows(context, { ...placed, windowing: undefined });
-    inSortedOrder(rows, keys, {
-      keys: [...(end ? [rising(end)] : []), ...order],
-      release: end ? "watermark" : "end",
-      waitMs: 0,
-    });
-    addNumbering(
-      rows,
-      "row_number",
-      { keys, time: undefined, peers: undefined, expiry: end && { time: end, ms: 1 } },
-      rank,
-    );
-    return rows.steps;
-  };
-  scope.rebase(
-    { kind: "ranking", top: { kind: "stateful", input: scope.steps, routing: placed.scheme as Scheme, spec }, all },
-    {
-      isInOrder: false,
-      isInRounds: isUpdating && placed.isInRounds,
-      sortedBy: undefined,
-      timingOf: undefined,
-      isUntimed: placed.closed === undefined,
-      ...(live && { arrival: () => live.arrival, updates: { delta: live.delta, isExplicit: true } }),
-    },
-  );
-  return rank;
 }
 
 function countOf(arg: ast.Expr | undefined, least: number, sign = 1): number {

@@ -3,7 +3,7 @@
 import { fail } from "../data/errors.ts";
 import { FLOAT, INT } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
-import { addNumbering, windowEndAmong } from "./bind-analytic.ts";
+import { addNumbering, windowEndAmong } from "./arranging.ts";
 import type { Context } from "./context.ts";
 import { isLive, readsLiveStream } from "./context.ts";
 import type { Ref } from "./expr.ts";

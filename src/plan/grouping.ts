@@ -145,6 +145,7 @@ export class Grouping {
       start,
       end,
       ...extentOf(shape),
+      isTotal: draft.keys.length === 0,
       isEarly: draft.keyWindows?.keyTimes !== undefined || (shape.kind === "session" && shape.bounds !== undefined),
       followsClock:
         isArrivalTimed ||

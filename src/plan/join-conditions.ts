@@ -91,6 +91,14 @@ export class JoinConditions {
     else this.keys.push(across.args);
   }
 
+  /** The other keys are tested for each pair of rows instead. */
+  keepKeys(kept: readonly Pair<Expr>[]): void {
+    for (const pair of this.keys.splice(0)) {
+      if (kept.includes(pair)) this.keys.push(pair);
+      else this.others.push({ test: compare(pair[0], "=", pair[1]), label: refsOf(pair[0])[0].label });
+    }
+  }
+
   /** Notes that `to` less `from` lies within the bounds, if one is of each side. */
   bound(from: Term, to: Term, low: number, high: number): TimeRange | undefined {
     const [fromSide, toSide] = [this.sideOf(from.time), this.sideOf(to.time)];

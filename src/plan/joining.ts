@@ -9,19 +9,21 @@
 import { fail } from "../data/errors.ts";
 import { commonType, INT } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
-import { timePolicy, withWatermark } from "./bind-clock.ts";
+import { timePolicy } from "./bind-clock.ts";
 import { noteBounds } from "./bind-stream.ts";
-import { extentOf, inMilliseconds, isInMilliseconds } from "./bind-window.ts";
+import { isInMilliseconds } from "./bind-window.ts";
 import { DELTA_FIELD } from "./catalog.ts";
 import type { Context } from "./context.ts";
-import { isLive, isReference, profileOf, readsLiveStream, readsOf } from "./context.ts";
-import type { Draft, JoinDraft, Steps } from "./draft.ts";
+import { isLive, isReference, readsLiveStream, readsOf } from "./context.ts";
+import type { Draft, JoinDraft } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
-import { choose, compare, float, literal, logic, orElse, refsOf, shifted, withRefs } from "./expr.ts";
+import { float, literal, logic, orElse, refsOf, withRefs } from "./expr.ts";
 import type { Conjunct, Side } from "./join-conditions.ts";
 import { JoinConditions } from "./join-conditions.ts";
+import { JoinTiming } from "./join-timing.ts";
 import { indexOf, rising } from "./nodes.ts";
-import { awayFromSource, dropLate, pinReads } from "./placement.ts";
+import { pinReads } from "./placement.ts";
+import { bytesOf, isWorthCopying, readFirst } from "./read-order.ts";
 import type { Joined, Relation } from "./relation.ts";
 import { once } from "./relation.ts";
 import { Rows } from "./rows.ts";
@@ -29,23 +31,15 @@ import { schemeByKeys } from "./schemes.ts";
 import type { Order, Pair } from "./stateful-nodes.ts";
 
 const USUAL_VERSIONS = 3;
-const RANGE_REASON = "the rows that it could have been joined with had been freed";
-
-type Timed = {
-  readonly times: Pair<Ref>;
-  readonly low: number;
-  readonly high: number;
-  readonly graceMs: number;
-  readonly isWindow: boolean;
-};
 
 export class Joining {
   readonly conditions = new JoinConditions((ref) => this.lifted.has(ref.id));
   readonly sides: Pair<Rows>;
-  private readonly context: Context;
-  private readonly kind: Pick<ast.Join, "type" | "pick" | "span">;
-  private readonly isOuter: Pair<boolean>;
-  private readonly lifted = new Map<number, Ref>();
+  readonly context: Context;
+  readonly kind: Pick<ast.Join, "type" | "pick" | "span">;
+  readonly isOuter: Pair<boolean>;
+  readonly lifted = new Map<number, Ref>();
+  private readonly timing = new JoinTiming(this);
   private readonly liftedRefs: Ref[] = [];
   private readonly liftedOf = new Map<number, Ref>();
 
@@ -75,7 +69,7 @@ export class Joining {
   }
 
   /** An expression that reads one side, in that side's own columns. */
-  private lowered(expr: Expr): Expr {
+  lowered(expr: Expr): Expr {
     return withRefs(expr, (ref) => this.lifted.get(ref.id) ?? ref);
   }
 
@@ -117,7 +111,9 @@ export class Joining {
     const [left, right] = this.sides.map((side) => side.relation);
     if (this.isOuter[1] || isLive(context, right.inputs) || right.updates) return false;
     const isBetter =
-      isWorthCopying(context, right, left) && this.conditions.range === undefined && this.windowKeys() === undefined;
+      isWorthCopying(context, right, left) &&
+      this.conditions.range === undefined &&
+      this.timing.windowKeys() === undefined;
     return (
       (isBetter || isLive(context, left.inputs) || isReference(context, right.inputs)) &&
       readFirst(context, right.inputs, left.inputs)
@@ -127,7 +123,7 @@ export class Joining {
   /** In a window join the range says what the windows' bounds would, so they are keys only if there are no others. */
   private keysOn(side: Side, isWindow = false): Ref[] {
     const { keys } = this.conditions;
-    const others = keys.filter((pair) => !(isWindow && this.windowKeys()?.implied.includes(pair)));
+    const others = keys.filter((pair) => !(isWindow && this.timing.windowKeys()?.implied.includes(pair)));
     return (others.length > 0 ? others : keys).map((pair) =>
       this.sides[side].steps.define(this.lowered(pair[side]), refsOf(pair[side])[0].label),
     );
@@ -150,74 +146,6 @@ export class Joining {
     };
   }
 
-  /** Set if the keys equate the sides' windows. */
-  private windowKeys(): { low: number; ends: Pair<Expr>; implied: Pair<Expr>[] } | undefined {
-    const windows = this.sides.map(({ relation: { closed, windowing, isRunning } }) => {
-      if (windowing?.shape.kind === "grid") return { ...windowing, ...extentOf(windowing.shape) };
-      return closed?.isEarly || isRunning ? undefined : closed;
-    });
-    const [left, right] = windows;
-    if (left === undefined || right === undefined) return undefined;
-    const [starts, ends] = (["start", "end"] as const).map((bound) =>
-      this.conditions.keys.filter(
-        ([a, b]) =>
-          a.kind === "ref" &&
-          a.id === left[bound].id &&
-          b.kind === "ref" &&
-          this.lifted.get(b.id)?.id === right[bound].id,
-      ),
-    );
-    const isFixed = left.isFixed && right.isFixed;
-    const longer = ends.length > 0 ? 0 : right.longestMs - left.longestMs;
-    if (ends.length === 0 && !(starts.length > 0 && (isFixed || (longer === 0 && left.longestMs < Infinity))))
-      return undefined;
-    const implied = [...ends, ...(isFixed && right.longestMs - left.longestMs === longer ? starts : [])];
-    // A window's last instant.
-    const [leftEnd, rightEnd] = [left, right].map(({ end, holdsEnd }) => shifted(end, holdsEnd ? 0 : -1));
-    return { low: longer + Number(right.holdsEnd) - Number(left.holdsEnd), ends: [leftEnd, rightEnd], implied };
-  }
-
-  /** Gives each side the watermark of its time, and leaves out the rows that are late for it. */
-  private timeSides(times: Pair<Expr>, graceMs: number): { times: Pair<Ref>; graceMs: number } {
-    const {
-      context,
-      kind: { span },
-    } = this;
-    const timings = this.sides.map((rows, side) => {
-      const expr = this.lowered(times[side]);
-      const time = inMilliseconds(rows, { expr, span }, refsOf(expr)[0].label);
-      const { relation } = rows;
-      const isEventTime =
-        !relation.isUntimed && context.eventTimes.has(time.id) && relation.timing(span).time.id === time.id;
-      if (isEventTime) return relation.timing(span);
-      if (timePolicy(context, relation.inputs, span))
-        rows.steps.require(time, `${time.label} is missing, so the row has no place in time`);
-      return withWatermark(rows, time, span);
-    });
-    for (const [side, timing] of timings.entries()) dropLate(this.sides[side], timing, RANGE_REASON, graceMs);
-    return {
-      times: [timings[0].time, timings[1].time],
-      graceMs: timings.some(({ watermark }) => watermark) ? graceMs : 0,
-    };
-  }
-
-  private timed(): Timed | undefined {
-    if (this.sides.some(({ relation }) => relation.updates)) return undefined;
-    const [windows, { range }] = [this.windowKeys(), this.conditions];
-    if (windows !== undefined) {
-      const [left, right] = this.sides.map((rows, side) => {
-        const time = rows.steps.define(windows.ends[side], "window_end");
-        dropLate(rows, { time, watermark: rows.relation.windowing?.timing.watermark }, "its window had closed");
-        return time;
-      });
-      return { times: [left, right], low: windows.low, high: windows.low, graceMs: 0, isWindow: true };
-    }
-    if (range === undefined) return undefined;
-    // An outer join has said that a row had no match, so it can wait for none that is behind the watermark.
-    const graceMs = this.isOuter.includes(true) ? 0 : Math.max(-range.low, range.high);
-    return { ...range, ...this.timeSides(range.times, graceMs), isWindow: false };
-  }
-
   private exchanged(): { relation: Relation; made: Ref[] } {
     const {
       context,
@@ -236,9 +164,9 @@ export class Joining {
       sides.every(({ relation }) => timePolicy(context, relation.inputs, span));
     const timed =
       pick === "all"
-        ? this.timed()
+        ? this.timing.timed()
         : isByTime
-          ? { ...this.timeSides(version.args, 0), low: 0, high: 0, isWindow: false }
+          ? { ...this.timing.timeSides(version.args, 0), low: 0, high: 0, isWindow: false }
           : undefined;
     const range = timed && !timed.isWindow ? this.conditions.range : undefined;
     const condition = this.condition(
@@ -340,7 +268,7 @@ export class Joining {
     const steps = context.namer.stepsOver(timed || followsLeft ? draft : { kind: "hold", input: draft, ms: Infinity });
     const relation: Relation = {
       ...left,
-      ...this.timeAfter(steps, timed, followsLeft),
+      ...this.timing.timeAfter(steps, timed, followsLeft),
       draft: steps,
       inputs,
       timeline: undefined,
@@ -379,60 +307,4 @@ export class Joining {
       ? [orElse(minor, float(Number.MAX_VALUE)), orElse(this.lift(other), float(-1))]
       : [major, minor];
   }
-
-  /** Which times the watermark holds for after the join. */
-  private timeAfter(steps: Steps, timed: Timed | undefined, followsLeft: boolean): Partial<Relation> {
-    const left = this.sides[0].relation;
-    if (followsLeft || (timed?.isWindow && !this.isOuter[1])) {
-      const away = awayFromSource(this.context, left);
-      return followsLeft ? away : { ...away, timingOf: undefined, isUntimed: left.closed === undefined };
-    }
-    const windowing = left.windowing && { ...left.windowing, absorb: undefined };
-    const isLeftJudged = windowing !== undefined && isLive(this.context, left.inputs);
-    const untimed = {
-      closed: undefined,
-      windowing: isLeftJudged
-        ? undefined
-        : windowing && { ...windowing, timing: { time: windowing.timing.time, watermark: undefined } },
-    };
-    if (timed === undefined || timed.isWindow) return { ...untimed, timingOf: undefined, isUntimed: true };
-    const times = [timed.times[0], this.lift(timed.times[1])];
-    const behind = [Math.max(timed.high, 0), Math.max(-timed.low, 0)];
-    // A pair is timed at its later row, and a row without a match at the end of its range.
-    const time = once(() => {
-      const later = choose(compare(times[0], ">", times[1]), times[0], times[1]);
-      const alone = orElse(shifted(times[0], behind[0]), shifted(times[1], behind[1]));
-      return steps.define(choose(logic("or", ...times.map((each) => logic("isNull", each))), alone, later), "time");
-    });
-    return {
-      closed: undefined,
-      windowing: undefined,
-      time,
-      timing: () => ({ time: time(), watermark: undefined }),
-      isUntimed: false,
-      timingOf: (asked) => {
-        const behindMs = asked.id === time().id ? 0 : behind[indexOf(times, asked)];
-        return behindMs === undefined ? undefined : { time: asked, watermark: undefined, behindMs };
-      },
-    };
-  }
-}
-
-/** Arranges for some inputs to be read whole before others. False if they are, or wait for, the same. */
-function readFirst({ readAfter }: Context, first: readonly string[], then: readonly string[]): boolean {
-  const needs = (input: string): boolean => then.includes(input) || [...(readAfter.get(input) ?? [])].some(needs);
-  if (first.some(needs) || then.length === 0) return false;
-  for (const input of then) readAfter.set(input, new Set([...(readAfter.get(input) ?? []), ...first]));
-  return true;
-}
-
-/** A small file is copied to every thread, and so is a larger one if that spares a far larger one its exchange. */
-const COPIED_BYTES = { always: 64 * 2 ** 20, atMost: 512 * 2 ** 20 };
-
-const bytesOf = (context: Context, { inputs }: Relation): number =>
-  inputs.reduce((total, input) => total + (profileOf(context, input)?.byteSize ?? 0), 0);
-
-export function isWorthCopying(context: Context, table: Relation, other: Relation): boolean {
-  const bytes = bytesOf(context, table);
-  return bytes <= COPIED_BYTES.always || (bytes <= COPIED_BYTES.atMost && 4 * bytes <= bytesOf(context, other));
 }

@@ -66,6 +66,8 @@ export interface Closed {
   readonly isEarly: boolean;
   /** The windows also close while no rows come. */
   readonly followsClock: boolean;
+  /** There is one row for each window, as there are no other group keys. */
+  readonly isTotal?: boolean;
 }
 
 /** Rows that may be taken back. */

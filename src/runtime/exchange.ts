@@ -12,11 +12,13 @@ import { type PackedBatch, pack, unpack } from "../data/packing.ts";
 import type { Operator, Pulse } from "../operators/operator.ts";
 import { Router } from "../operators/router.ts";
 import type { Exchange } from "../plan/nodes.ts";
+import { BufferPool, bufferFrom, giveBack } from "./buffer-pool.ts";
 import type { Parcel } from "./messages.ts";
 
 export class ExchangeSender implements Operator {
   private readonly router: Router;
   private readonly isBroadcast: boolean;
+  private readonly pool: BufferPool | undefined;
   private readonly outboxes: PackedBatch[][];
   private readonly send: (lane: number, contents: Omit<Parcel, "exchange" | "from">) => void;
 
@@ -24,12 +26,15 @@ export class ExchangeSender implements Operator {
     this.router = new Router(routing, columns);
     this.outboxes = Array.from({ length: laneCount }, () => []);
     this.send = send;
+    this.pool = laneCount > 1 ? new BufferPool() : undefined;
     this.isBroadcast = routing.isBroadcast === true;
   }
 
   push(batch: Batch): void {
-    this.router.split(batch, this.outboxes.length, (lane, rows) => {
-      const packed = pack(batch, rows, rows.length);
+    const laneCount = this.outboxes.length;
+    const allocate = (size: number) => bufferFrom(this.pool, size, this.isBroadcast ? laneCount : 1);
+    this.router.split(batch, laneCount, (lane, rows) => {
+      const packed = pack(batch, rows, rows.length, allocate);
       for (const outbox of this.isBroadcast ? this.outboxes : [this.outboxes[lane]]) outbox.push(packed);
     });
   }
@@ -61,8 +66,10 @@ export class ExchangeReceiver {
 
   deliver(): void {
     const parcels = this.inboxes.map((inbox) => inbox.shift() as Parcel);
-    for (const packed of parcels.flatMap(({ batches }) => batches).sort((a, b) => a.piece - b.piece))
+    for (const packed of parcels.flatMap(({ batches }) => batches).sort((a, b) => a.piece - b.piece)) {
       this.next.push(unpack(packed));
+      giveBack(packed.buffer);
+    }
     this.next.advance(Math.min(...parcels.map(({ watermark }) => watermark)), parcels[0].pulse);
     this.round++;
   }

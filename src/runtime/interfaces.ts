@@ -67,7 +67,8 @@ export interface LaneConnectors {
 
 /** Takes one output's encoded rows. */
 export interface Sink {
-  write(shard: number, bytes: Uint8Array): void;
+  /** Calls `done` when it no longer needs these bytes, or any that the shard was given before them. */
+  write(shard: number, bytes: Uint8Array, done?: () => void): void;
   /** Resolves when it can take more, which is how a slow reader slows the job. */
   drained(): Promise<void> | undefined;
 }

@@ -56,6 +56,7 @@ export interface JobOptions {
 
 const BATCH_BYTES = 2 ** 20;
 const MOST_HEAP_SHARE = 0.8;
+const ROUNDS_PER_WEIGHING = 8;
 
 export class Job {
   readonly totals: Totals = { read: 0, written: 0, late: 0, future: 0, rejected: 0, bytes: 0 };
@@ -263,11 +264,17 @@ export class Job {
     return all.filter((incident, i) => incident.position <= last && !isRepeat(incident, all[i - 1]));
   }
 
+  /** Asking costs about as much as a hundredth of a round, so most rounds do not. */
+  private residentBytes(round: number): number {
+    return round % ROUNDS_PER_WEIGHING === 0 ? process.memoryUsage.rss() : 0;
+  }
+
   private checkMemory(reports: readonly Report[]): void {
     const { sharesProcess } = this.options;
     const isHeapFull = !sharesProcess && reports.some((report) => report.heapShare > MOST_HEAP_SHARE);
     this.stateBytes = reports.reduce((total, report) => total + report.stateBytes, 0);
-    if ((sharesProcess ? this.stateBytes : process.memoryUsage.rss()) <= this.memoryLimit && !isHeapFull) return;
+    if ((sharesProcess ? this.stateBytes : this.residentBytes(reports[0].round)) <= this.memoryLimit && !isHeapFull)
+      return;
     const reached = isHeapFull
       ? "the limit of Node's heap"
       : `its memory limit of ${Math.round(this.memoryLimit / 2 ** 20)} MB`;

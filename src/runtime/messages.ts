@@ -47,7 +47,8 @@ export interface Parcel {
 export interface Chunk {
   readonly output: number;
   readonly shard: number;
-  readonly bytes: Uint8Array<ArrayBuffer>;
+  /** Its buffer is to be given back. */
+  readonly bytes: Uint8Array;
   readonly runs: readonly number[];
 }
 

@@ -1,3 +1,4 @@
+import { giveBack } from "./buffer-pool.ts";
 import type { Sink } from "./interfaces.ts";
 import type { Chunk } from "./messages.ts";
 
@@ -6,6 +7,8 @@ interface Run {
   readonly bytes: Uint8Array;
   readonly start: number;
   readonly end: number;
+  /** Shared by a chunk's runs. */
+  readonly unwritten: { count: number };
 }
 
 /** Puts what the lanes wrote for one output in order: rows by the piece that they came from, results by their window. */
@@ -20,8 +23,12 @@ export class OutputMerger {
   add({ shard, bytes, runs }: Chunk): void {
     const held = this.shards.get(shard) ?? [];
     this.shards.set(shard, held);
-    for (let i = 0; i < runs.length; i += 2)
-      held.push({ rank: runs[i], bytes, start: runs[i - 1] ?? 0, end: runs[i + 1] });
+    const unwritten = { count: 0 };
+    for (let i = 0, start = 0; i < runs.length; start = runs[i + 1], i += 2) {
+      if (runs[i + 1] === start) continue;
+      held.push({ rank: runs[i], bytes, start, end: runs[i + 1], unwritten });
+      unwritten.count++;
+    }
   }
 
   /** Writes the runs up to this rank. */
@@ -35,8 +42,12 @@ export class OutputMerger {
         parts.push(due[i].bytes.subarray(due[first].start, due[i].end));
         first = i + 1;
       }
-      for (const bytes of parts.length > 64 ? [Buffer.concat(parts)] : parts)
-        if (bytes.length > 0) this.sink.write(shard, bytes);
+      const finished = due.filter(({ unwritten }) => --unwritten.count === 0);
+      const done = () => {
+        for (const { bytes } of finished) giveBack(bytes.buffer);
+      };
+      const writes = parts.length > 64 ? [Buffer.concat(parts)] : parts;
+      for (const bytes of writes) this.sink.write(shard, bytes, bytes === writes.at(-1) ? done : undefined);
     }
   }
 }

@@ -7,6 +7,7 @@ import type { Encoder } from "../formats/encoder.ts";
 import type { Host, Operator } from "../operators/operator.ts";
 import { Router } from "../operators/router.ts";
 import { indexOf, type Output } from "../plan/nodes.ts";
+import { BufferPool, bufferFrom } from "./buffer-pool.ts";
 import type { Report } from "./messages.ts";
 
 interface Shard {
@@ -22,6 +23,7 @@ export class OutputOperator implements Operator {
   private readonly host: Host;
   private readonly report: () => Report;
   private readonly router: Router | undefined;
+  private readonly pool = new BufferPool();
   private readonly shards = new Map<number, Shard>();
 
   constructor(index: number, output: Output, encoder: Encoder, host: Host, report: () => Report) {
@@ -74,9 +76,13 @@ export class OutputOperator implements Operator {
   /** Moves what has been encoded into the current round's report. */
   flush(): void {
     for (const [shard, own] of this.shards) {
-      if (own.out.used > 0)
-        this.report().chunks.push({ output: this.index, shard, bytes: own.out.take(), runs: own.runs });
+      const { out, runs } = own;
       own.runs = [];
+      if (out.used === 0) continue;
+      const bytes = new Uint8Array(bufferFrom(this.pool, out.used), 0, out.used);
+      bytes.set(out.bytes.subarray(0, out.used));
+      out.used = 0;
+      this.report().chunks.push({ output: this.index, shard, bytes, runs });
     }
   }
 

@@ -63,10 +63,10 @@ export class StreamSink implements FileSink {
     return stream;
   }
 
-  write(_: number, bytes: Uint8Array): void {
+  write(_: number, bytes: Uint8Array, done?: () => void): void {
     // In an array every row comes after a comma, which the first must lose.
     const skipsComma = this.opened === undefined && this.options.format === "json";
-    (this.opened?.stream ?? this.start()).write(skipsComma ? bytes.subarray(1) : bytes);
+    (this.opened?.stream ?? this.start()).write(skipsComma ? bytes.subarray(1) : bytes, done);
   }
 
   drained(): Promise<void> | undefined {
@@ -161,8 +161,8 @@ export class FolderSink implements FileSink {
     return writer;
   }
 
-  write(shard: number, bytes: Uint8Array): void {
-    this.writerOf(shard).write(0, bytes);
+  write(shard: number, bytes: Uint8Array, done?: () => void): void {
+    this.writerOf(shard).write(0, bytes, done);
   }
 
   async drained(): Promise<void> {

@@ -2,6 +2,7 @@
 
 import { createDecoder } from "../../formats/decoders.ts";
 import type { Layout } from "../../formats/layout.ts";
+import { type BufferPool, giveBack } from "../../runtime/buffer-pool.ts";
 import type { Offer, Source } from "../../runtime/interfaces.ts";
 import type { FilePart } from "./file-input.ts";
 import { type FilePayload, OFFSET } from "./file-reader.ts";
@@ -31,20 +32,6 @@ function rangeSource(input: number, { timelineIds, dataStart }: FilePart, size: 
       return { payload, bytes: position - start, isLast: payload.isLast };
     },
   };
-}
-
-/** Shared buffers are freed only when every thread has collected its view of them, so they are used again instead. */
-export class BufferPool {
-  private readonly free: SharedArrayBuffer[] = [];
-
-  take(length: number): SharedArrayBuffer {
-    const index = this.free.findIndex((buffer) => buffer.byteLength >= length);
-    return index < 0 ? new SharedArrayBuffer(2 ** Math.ceil(Math.log2(length + 1))) : this.free.splice(index, 1)[0];
-  }
-
-  give(buffer: SharedArrayBuffer): void {
-    this.free.push(buffer);
-  }
 }
 
 /** A pipe, or a file that must be unpacked or transcoded, is read here and cut between records. */
@@ -105,6 +92,6 @@ class StreamSource implements Source {
     const payload: FilePayload = { records: new Uint8Array(buffer, 0, bytes.length), isLast };
     payload.records.set(bytes);
     if (isLast) this.framer = undefined;
-    return { payload, bytes: bytes.length, isLast, release: () => this.pool.give(buffer) };
+    return { payload, bytes: bytes.length, isLast, release: () => giveBack(buffer) };
   }
 }

@@ -7,11 +7,12 @@ import {
   type PartSpec,
 } from "../../connectors/files/file-reader.ts";
 import { type FileSink, FolderSink, fileSink, PART_NAME, type SinkOptions } from "../../connectors/files/file-sinks.ts";
-import { BufferPool, fileSource } from "../../connectors/files/file-sources.ts";
+import { fileSource } from "../../connectors/files/file-sources.ts";
 import { fail } from "../../data/errors.ts";
 import { LIMITS } from "../../data/limits.ts";
 import type { Layout } from "../../formats/layout.ts";
 import { nodesUnder, type Output, type OutputColumn } from "../../plan/nodes.ts";
+import { BufferPool } from "../../runtime/buffer-pool.ts";
 import type { Incident, Source } from "../../runtime/interfaces.ts";
 import { type Checkpoint, Job, type Totals } from "../../runtime/job.ts";
 import { clocksOf } from "../../runtime/shared-state.ts";
