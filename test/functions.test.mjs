@@ -149,3 +149,19 @@ argument. Their examples run on these rows of \`(x, name)\`: ${ROWS.map(({ x, na
 `;
   await expect([introduction, ...sections].join("\n")).toMatchFileSnapshot("../docs/functions.md");
 });
+
+test.each(seeds(2))("text functions on bytes agree with JavaScript's, seed %i", async (seed) => {
+  const { many, below, pick } = randomOf(seed);
+  const text = (length) => many(length, () => pick(["a", "a", "/", "é", "😀"])).join("");
+  const rows = many(400, () => ({ s: text(pick([0, 3, 12, 900])), by: text(1 + below(2)), n: below(9) - 4 }));
+  const sql = "select split_part(s, by, n), replace(s, by, 'ü'), char_length(s), split_part(null, by, 1) from r";
+  const { lines } = await runOn("r.ndjson", ndjson(rows), sql);
+  expect(lines.map((line) => Object.values(JSON.parse(line)))).toEqual(
+    rows.map(({ s, by, n }) => [
+      (n && s.split(by).at(n > 0 ? n - 1 : n)) || "",
+      s.replaceAll(by, "ü"),
+      [...s].length,
+      null,
+    ]),
+  );
+});

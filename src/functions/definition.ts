@@ -52,6 +52,8 @@ export interface ScalarFunction extends ManualEntry {
   readonly readsClock?: boolean;
   /** It gives another value each time, which identical calls in one row share. */
   readonly isVolatile?: boolean;
+  /** If so, each text is passed as its column and row, and a result of text goes to row 0 of a column that comes first. */
+  readonly takesCells?: boolean;
   readonly call: (...args: never[]) => unknown;
 }
 

@@ -79,12 +79,6 @@ export const FORMS: readonly ManualEntry[] = [
     examples: [["json_encode(1 + 1)", JSON.stringify('{"plus(1, 1)":2}')]],
   },
   {
-    names: ["untuple"],
-    params: ["tuple:any"],
-    summary: "A column for each part of the tuple.",
-    examples: [["untuple(tuple_cast(7))", "7"]],
-  },
-  {
     names: ["to_datetime64"],
     params: ["value:any", "digits:count", "zone:zone?"],
     summary: "Casts to a time with 0 to 6 fraction digits.",

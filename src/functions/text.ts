@@ -2,6 +2,7 @@ import { rejectRow } from "../data/errors.ts";
 import { BOOL, INT, NESTED, STRING } from "../data/types.ts";
 import { checkLength } from "./bounds.ts";
 import type { ScalarFunction } from "./definition.ts";
+import { characterCount, replaceAll, splitPart } from "./text-cells.ts";
 
 const SURROGATE = /[\ud800-\udfff]/;
 
@@ -24,29 +25,6 @@ export function joinedText(parts: readonly (string | null)[], separator: string)
     checkLength(text?.length ?? 0);
   }
   return text ?? "";
-}
-
-function replaced(text: string, old: string, replacement: string): string {
-  let [result, start] = ["", 0];
-  for (let found = old === "" ? -1 : text.indexOf(old); found >= 0; found = text.indexOf(old, start)) {
-    result += text.slice(start, found) + replacement;
-    checkLength(result.length);
-    start = found + old.length;
-  }
-  return result + text.slice(start);
-}
-
-function partOf(text: string, separator: string, index: number): string {
-  if (index === 0 || separator === "") return Math.abs(index) === 1 ? text : "";
-  if (index < 0) return text.split(separator).at(index) ?? "";
-  let start = 0;
-  for (let part = 1; part < index; part++) {
-    const found = text.indexOf(separator, start);
-    if (found < 0) return "";
-    start = found + separator.length;
-  }
-  const end = text.indexOf(separator, start);
-  return end < 0 ? text.slice(start) : text.slice(start, end);
 }
 
 function withoutEndSpaces(text: string): string {
@@ -172,7 +150,8 @@ export const TEXT: readonly ScalarFunction[] = [
     names: ["char_length", "length_utf8"],
     params: ["text:string"],
     returns: INT,
-    call: lengthOf,
+    takesCells: true,
+    call: characterCount,
     summary: "The number of characters.",
     examples: [["char_length('né😀')", "3"]],
   },
@@ -221,7 +200,8 @@ export const TEXT: readonly ScalarFunction[] = [
     names: ["replace", "replace_all"],
     params: ["text:string", "old:string", "new:string"],
     returns: STRING,
-    call: replaced,
+    takesCells: true,
+    call: replaceAll,
     summary: "Replaces every occurrence.",
     examples: [["replace('a.b.c', '.', '$&')", '"a$&b$&c"']],
   },
@@ -323,7 +303,8 @@ export const TEXT: readonly ScalarFunction[] = [
     names: ["split_part"],
     params: ["text:string", "separator:string", "index:count"],
     returns: STRING,
-    call: partOf,
+    takesCells: true,
+    call: splitPart,
     summary: "One part between separators, counting from 1 or back from -1; empty if there is none.",
     examples: [
       ["split_part('a/b/c', '/', 2)", '"b"'],

@@ -5,11 +5,11 @@ import { Column } from "../data/column.ts";
 import { roundedToScale } from "../data/decimals.ts";
 import { rejectRow } from "../data/errors.ts";
 import { exactArithmetic } from "../data/integers.ts";
-import { TEXT_TAG } from "../data/tags.ts";
+import { NULL_TAG, TEXT_TAG } from "../data/tags.ts";
 import { TextWindow } from "../data/text-window.ts";
 import type { DataType } from "../data/types.ts";
 import { zoneNamed } from "../data/zone.ts";
-import type { Cell, Operand } from "../functions/definition.ts";
+import type { Cell, Operand, ScalarFunction } from "../functions/definition.ts";
 import { boxed } from "../functions/definition.ts";
 import { scalarOf } from "../functions/lookup.ts";
 import type { Arithmetic, Call, Constant, Expr, Field, Lambda, Literal, Logic, Ref } from "../plan/expr.ts";
@@ -261,8 +261,33 @@ export class RowCompiler implements Compiler {
     return js`(${tag} === ${TEXT_TAG} ? ${this.program.ref(window)}.read(${column}.heap, ${start}, ${end}) : ${value})`;
   }
 
-  private call({ scalar, args, type }: Call): Operand {
-    const { call, returns, takesNull, givesNull, readsClock } = scalarOf(scalar);
+  private callOnCells(call: ScalarFunction["call"], { args, type }: Call): Operand {
+    const { program } = this;
+    const operands = args.map((arg) => this.compile(arg));
+    const values = args.flatMap((arg, i) => {
+      if (arg.type.kind !== "string" && arg.type.kind !== "null") return operands[i].value;
+      const { column, row } = arg.kind === "literal" ? this.constantCell(arg.value) : this.inCell(operands[i]);
+      return [column, row];
+    });
+    if (type.kind !== "string")
+      return this.computed(type, anyNull(operands), ({ value }) => js`${value} = ${program.call(call, ...values)};`);
+    const result = cellIn(program.ref(new Column(1)), js`0`);
+    this.emit(
+      js`if (${anyNull(operands)}) ${result.tag} = ${NULL_TAG}; else ${program.call(call, result.column, ...values)};`,
+    );
+    return cellOperand(program, type, result);
+  }
+
+  private constantCell(value: Literal["value"]): Cell {
+    const column = new Column(1);
+    column.setValue(0, value);
+    return cellIn(this.program.ref(column), js`0`);
+  }
+
+  private call(expr: Call): Operand {
+    const { scalar, args, type } = expr;
+    const { call, returns, takesNull, givesNull, readsClock, takesCells } = scalarOf(scalar);
+    if (takesCells) return this.callOnCells(call, expr);
     const operands = args.map((arg) => this.compile(arg));
     const values = operands.map(({ isNull, value }, i) => {
       const own = type.kind === "nested" || type.kind === "any" ? value : this.passingValue(args[i], value);

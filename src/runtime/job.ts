@@ -54,7 +54,7 @@ export interface JobOptions {
   onRound(rejected: readonly Incident[], late: readonly Incident[], totals: Totals): Promise<unknown> | undefined;
 }
 
-const BATCH_BYTES = 2 ** 20;
+const BATCH_BYTES = 2 * 2 ** 20;
 const MOST_HEAP_SHARE = 0.8;
 const ROUNDS_PER_WEIGHING = 8;
 
