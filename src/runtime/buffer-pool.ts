@@ -18,9 +18,11 @@ export class BufferPool {
 
   /** It may be longer than asked for. Each of its holders is to give it back. */
   take(length: number, holderCount = 1): SharedArrayBuffer {
-    const size = 2 ** Math.ceil(Math.log2(length + 2 * COUNT_BYTES));
     let count = this.counts.find((each) => each.byteOffset >= length && Atomics.load(each, 0) === 0);
-    if (count === undefined) this.counts.push((count = holdersOf(new SharedArrayBuffer(size))));
+    if (count === undefined) {
+      count = holdersOf(new SharedArrayBuffer(2 ** Math.ceil(Math.log2(length + 2 * COUNT_BYTES))));
+      this.counts.push(count);
+    }
     Atomics.store(count, 0, holderCount);
     return count.buffer;
   }

@@ -32,7 +32,7 @@ export async function run(sql, flags = {}, { threads = [1], batchBytes } = {}) {
   const result = { rejected: [], late: [], future: 0, legs: 0 };
   const stream = new Writable({
     write(chunk, _, done) {
-      chunks.push(chunk);
+      chunks.push(Buffer.from(chunk));
       done();
     },
   });
