@@ -151,7 +151,7 @@ export function putDigits(view: DataView, at: number, value: number, width: numb
   return at + width;
 }
 
-export function writeDigits(out: Heap, value: number, width: number): void {
+function writeDigits(out: Heap, value: number, width: number): void {
   out.used = putDigits(out.view, out.used, value, width);
 }
 

@@ -9,6 +9,7 @@ import { ANY, INT, NESTED, STRING } from "../data/types.ts";
 import { isNumber, type Numeric, type Value } from "../data/value.ts";
 import { UTC } from "../data/zone.ts";
 import { checkElements, checkLength } from "./bounds.ts";
+import { cityHash64 } from "./city-hash.ts";
 import type { ScalarFunction } from "./definition.ts";
 import { lazy } from "./lazy.ts";
 
@@ -89,6 +90,17 @@ export const ENCODINGS: readonly ScalarFunction[] = [
   digest("md5", 16, "90015098"),
   digest("sha1", 20, "A9993E36"),
   digest("sha256", 32, "BA7816BF"),
+  {
+    names: ["city_hash64"],
+    params: ["value:any"],
+    returns: INT,
+    call: (value: Value) => fromBigInt(cityHash64(bytesOf(value))),
+    summary: "CityHash64 as ClickHouse gives it for text. A number is hashed as its text.",
+    examples: [
+      ["city_hash64('Moscow')", "12507901496292878638"],
+      ["city_hash64('ClickHouse')", "12904064065176299341"],
+    ],
+  },
   {
     names: ["xx_hash64"],
     params: ["value:any"],

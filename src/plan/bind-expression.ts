@@ -82,7 +82,7 @@ export function fieldIn(context: Context, { expr, span }: Located, name: string)
 }
 
 /** The declared type of an element or a member, if it has one. */
-export function partType({ element, members }: DataType, key: unknown): DataType | undefined {
+function partType({ element, members }: DataType, key: unknown): DataType | undefined {
   const member =
     typeof key === "number"
       ? members?.[key - 1]
@@ -297,7 +297,7 @@ function bindScalar(scope: Scope, name: string, written: readonly ast.Expr[], sp
   return scalar.isVolatile ? { ...call, nonce: context.namer.ref(ANY, name).id } : call;
 }
 
-export function callOf(scalar: ScalarFunction, args: readonly Expr[], zone?: string): Call {
+function callOf(scalar: ScalarFunction, args: readonly Expr[], zone?: string): Call {
   const type = scalar.returns === "first" ? { kind: args[0].type.kind } : scalar.returns;
   return {
     kind: "call",

@@ -21,7 +21,7 @@ export function aggregateNameOf(context: Context, { name }: ast.Call): string | 
 }
 
 /** For these, ORDER BY in OVER orders the group, and does not make them a value for each row. */
-export const ordersItsGroup = (context: Context, name: string): boolean =>
+const ordersItsGroup = (context: Context, name: string): boolean =>
   name.startsWith("percentile") || entriesNamed(AGGREGATES, name, context.script.dialect)[0]?.order === true;
 
 /** Whether its value for a row follows from the rows before. */
