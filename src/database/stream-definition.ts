@@ -83,7 +83,11 @@ export function optionsOf(written: readonly Setting[]): StreamOptions {
         expects: "a number of rows a second",
         parse: (text) => (Number(text) >= 0 ? Number(text) : undefined),
       });
-    else if (!["storage_type", "flush_threshold_count", "interval_time", "keep_versions"].includes(key)) {
+    else if (
+      !["storage_type", "flush_threshold_count", "interval_time", "keep_versions", "logstore_retention_ms"].includes(
+        key,
+      )
+    ) {
       const known = [
         "event_time_column",
         "mode",

@@ -62,6 +62,10 @@ function prototypeOf({ name, source }: JavaScriptFunction): Instance {
   return Object.assign(own, { initialize: own.init, finalize: own.computeResult, process });
 }
 
+/** ASA's `accumulate` may take the row's time after its arguments. */
+export const takesTime = (definition: JavaScriptFunction): boolean =>
+  (prototypeOf(definition).accumulate?.length ?? 0) > definition.params.length;
+
 export const emitsByItself = (definition: JavaScriptFunction): boolean =>
   Boolean(prototypeOf(definition).has_customized_emit);
 

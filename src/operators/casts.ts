@@ -1,4 +1,4 @@
-import { SECOND, toPrecision } from "../data/calendar.ts";
+import { DAY, SECOND, toPrecision } from "../data/calendar.ts";
 import { type Code, commas, js, type Program } from "../data/code.ts";
 import { Column } from "../data/column.ts";
 import { TimeReader, toBool, toLabel, toNested, toNumber, toText, toTypedNested } from "../data/convert.ts";
@@ -86,7 +86,7 @@ function converted(compiler: Compiler, input: Operand, { type, style, label, isE
   const times = program.ref(reader);
   const asNumber = (): Code =>
     isTemporal(from)
-      ? js`${input.value} / ${SECOND}`
+      ? js`${input.value} / ${from.kind === "date" && type.kind === "int" ? DAY : SECOND}`
       : js`(${input.isPlain} ? ${input.plain} : ${program.call(toNumber, input.value, subject)})`;
   const asTime = (): Code => {
     if (from.kind === "time") return input.value;
@@ -122,7 +122,9 @@ function converted(compiler: Compiler, input: Operand, { type, style, label, isE
     case "time":
       return program.call(toPrecision, asTime(), js`${type.precision ?? 6}`);
     case "date":
-      return from.kind === "date" ? input.value : js`${times}.dateOf(${asTime()})`;
+      if (from.kind === "date") return input.value;
+      // As in Timeplus, a small whole number counts days.
+      return js`(${input.isPlain} && ${from.kind !== "time" && style.unit === undefined} && (${input.plain} & 0xffff) === ${input.plain} ? ${input.plain} * ${DAY} : ${times}.dateOf(${asTime()}))`;
     case "nested": {
       if (converters === undefined) return program.call(toNested, input.value, program.ref(type.shape), subject);
       const functions = commas(converters.map((converter) => compiler.compile(converter).value));

@@ -90,9 +90,14 @@ export class RowJoinOperator extends KeyedOperator<RowJoin, SavedRow[]> {
     const side = columns[this.sideAt].numbers[row] | 0;
     const delta = this.signAt < 0 ? 1 : columns[this.signAt].numbers[row];
     const time = this.timeAt < 0 ? 0 : columns[this.timeAt].numbers[row];
-    const canMatch =
-      !this.keys.hasNull(columns, row) && (this.timeAt < 0 || columns[this.timeAt].tags[row] !== NULL_TAG);
+    const hasTime = this.timeAt < 0 || columns[this.timeAt].tags[row] !== NULL_TAG;
+    const canMatch = hasTime && !this.keys.hasNull(columns, row);
     if (!canMatch && !spec.isOuter[side]) return;
+    if (!hasTime) {
+      pairs.useInput(side, columns, row);
+      this.pad(side, delta, columns, row);
+      return;
+    }
     const stretch = Math.floor(time / stretchMs);
     this.readKeys(columns, row);
     const entry = this.entryAt(stretch, spec.keeps[side] && delta > 0);
@@ -110,10 +115,8 @@ export class RowJoinOperator extends KeyedOperator<RowJoin, SavedRow[]> {
       if (other !== NONE && this.heads[2 * other + 1 - side] !== NONE)
         matches += this.meet(other, side, time, delta, batch, row);
     }
-    if (matches === 0 && spec.isOuter[side] && (spec.padding !== "expired" || !spec.keeps[side])) {
-      pairs.useStored(1 - side, NONE);
-      pairs.write(delta, columns, row);
-    }
+    if (matches === 0 && spec.isOuter[side] && (spec.padding !== "expired" || !spec.keeps[side]))
+      this.pad(side, delta, columns, row);
     if (retracted !== NONE) this.drop(entry, side, retracted);
     else if (spec.keeps[side])
       this.link(
@@ -124,6 +127,11 @@ export class RowJoinOperator extends KeyedOperator<RowJoin, SavedRow[]> {
         matches,
         spec.padding === "expired",
       );
+  }
+
+  private pad(side: number, delta: number, columns: readonly Column[], row: number): void {
+    this.pairs.useStored(1 - side, NONE);
+    this.pairs.write(delta, columns, row);
   }
 
   /** Pairs the row with the other side's rows in the entry, and returns how many matched. */

@@ -19,7 +19,7 @@ import { Keys } from "./keyed-operator.ts";
 import { withRoom } from "./row-store.ts";
 
 /** `OPENED` is NaN while no session is open, and `START` until it has a row. */
-const [OPENED, START, LAST, FLOOR, HAS_RESULT, NUMBERS] = [0, 1, 2, 3, 4, 5];
+const [OPENED, START, LAST, FLOOR, HAS_RESULT, SPAN_START, NUMBERS] = [0, 1, 2, 3, 4, 5, 6];
 
 interface Saved {
   readonly numbers: readonly number[];
@@ -37,6 +37,7 @@ export class Sessions implements WindowKind<Saved> {
   private readonly openAt: number;
   private readonly closeAt: number;
   private readonly filterAt: number;
+  private readonly spanAt: number;
   /** A session that holds its end closes a millisecond later. */
   private readonly shift: number;
   private numbers = new Float64Array(0);
@@ -49,9 +50,12 @@ export class Sessions implements WindowKind<Saved> {
     this.states = new States(layout);
     this.addRow = layout.compileAdd(inputs);
     this.groups = shape.keys && new Keys(spec.keys, inputs);
-    [this.openAt, this.closeAt, this.filterAt] = [shape.bounds?.open, shape.bounds?.close, shape.filter].map((ref) =>
-      ref ? indexOf(inputs, ref) : -1,
-    );
+    [this.openAt, this.closeAt, this.filterAt, this.spanAt] = [
+      shape.bounds?.open,
+      shape.bounds?.close,
+      shape.filter,
+      shape.spanTime,
+    ].map((ref) => (ref ? indexOf(inputs, ref) : -1));
     this.shift = Number(shape.closed === "end");
   }
 
@@ -77,6 +81,13 @@ export class Sessions implements WindowKind<Saved> {
         return;
       }
     }
+    const spanTime = this.spanAt < 0 ? 0 : columns[this.spanAt].numbers[row];
+    if (isOpen && this.spanAt >= 0 && spanTime - numbers[at + SPAN_START] >= shape.maxMs) {
+      // The row belongs to the session that it shows to be too long.
+      this.include(key, columns, row, time);
+      this.end(key, now, true);
+      return;
+    }
     if (isOpen && closeAt >= 0 && isTrue(columns[closeAt], row)) {
       const isIncluded = shape.bounds?.includesClose === true;
       if (isIncluded) this.include(key, columns, row, time);
@@ -91,6 +102,7 @@ export class Sessions implements WindowKind<Saved> {
       if (!opens) return;
       numbers[at + OPENED] = numbers[at + LAST] = time;
       numbers[at + START] = NaN;
+      numbers[at + SPAN_START] = spanTime;
       numbers[at + FLOOR] = Math.max(numbers[at + FLOOR], now - shape.gapMs - shift);
       if (shape.bounds?.includesOpen === false) return;
     }
@@ -112,7 +124,7 @@ export class Sessions implements WindowKind<Saved> {
   }
 
   private cutOf(at: number): number {
-    const { maxMs } = this.shape;
+    const maxMs = this.spanAt < 0 ? this.shape.maxMs : Infinity;
     const cut = this.numbers[at + OPENED] + maxMs;
     return this.shift === 0 || maxMs === Infinity ? cut : Math.ceil(cut / maxMs) * maxMs;
   }
@@ -130,10 +142,10 @@ export class Sessions implements WindowKind<Saved> {
     else for (const group of this.members[key]) results.emit(groups, group, states, group, start, end);
   }
 
-  private end(key: number, end: number): void {
+  private end(key: number, end: number, isLong = end >= this.cutOf(NUMBERS * key)): void {
     const { numbers, groups } = this;
     const at = NUMBERS * key;
-    if (!this.shape.onlyLong || end >= this.cutOf(at)) this.emit(key, end);
+    if (!this.shape.onlyLong || isLong) this.emit(key, end);
     if (groups === undefined) this.states.dropObjects(key);
     else for (const group of this.members[key].splice(0)) groups.release(group);
     numbers[at + OPENED] = NaN;

@@ -1,6 +1,6 @@
 import type { Span } from "../data/errors.ts";
 import { fail } from "../data/errors.ts";
-import { ANY } from "../data/types.ts";
+import { ANY, BOOL } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import { bindAnalytic, bindEmitVersion } from "./bind-analytic.ts";
 import { bindCall, locate, scalarCall } from "./bind-expression.ts";
@@ -11,7 +11,7 @@ import type { Located } from "./coercion.ts";
 import { coerce, labelOf } from "./coercion.ts";
 import { isLive } from "./context.ts";
 import type { Expr, Ref } from "./expr.ts";
-import { choose, logic } from "./expr.ts";
+import { choose, literal, logic } from "./expr.ts";
 import { Grouping } from "./grouping.ts";
 import { asKey } from "./join-conditions.ts";
 import { Joining } from "./joining.ts";
@@ -81,15 +81,23 @@ function bindScalarSubquery(rows: Rows, subquery: ast.Subquery): Expr {
   return attach(rows, relation, value, span);
 }
 
+/** Without a match, it is unknown if the subquery gave a NULL. */
 function bindMembership(rows: Rows, subject: Located, subquery: ast.Subquery): Expr {
   const { context } = rows;
   const { span } = subquery;
-  const { relation, value } = boundSubquery(rows, subquery);
-  const members = new Rows(context, relation);
-  const given = formOf(context, "equals", span, subject.expr, value);
-  // Members that differ only until they are converted for the comparison must still be one.
-  const compared = given.kind === "comparison" ? given.args[1] : value;
-  const member = members.steps.define(compared.type.kind === "any" ? asKey(compared) : compared, "member");
-  const found = attach(rows, new Grouping(members, { keys: [member], span }).relation, member, span, subject.expr);
-  return choose(logic("not", logic("isNull", subject.expr)), logic("not", logic("isNull", found)));
+  const isAmong = (wanted: Expr, memberOf: (value: Expr) => Expr): Expr => {
+    const { relation, value } = boundSubquery(rows, subquery);
+    const members = new Rows(context, relation);
+    const member = members.steps.define(memberOf(value), "member");
+    const found = attach(rows, new Grouping(members, { keys: [member], span }).relation, member, span, wanted);
+    return logic("not", logic("isNull", found));
+  };
+  const isFound = isAmong(subject.expr, (value) => {
+    const given = formOf(context, "equals", span, subject.expr, value);
+    // Members that differ only until they are converted for the comparison must still be one.
+    const compared = given.kind === "comparison" ? given.args[1] : value;
+    return compared.type.kind === "any" ? asKey(compared) : compared;
+  });
+  const hasNull = isAmong(literal(true, BOOL), (value) => logic("isNull", value));
+  return choose(logic("or", isFound, logic("not", logic("or", hasNull, logic("isNull", subject.expr)))), isFound);
 }

@@ -5,6 +5,7 @@ import { fail, failOnFault } from "../data/errors.ts";
 import type { DataType } from "../data/types.ts";
 import { ANY, BOOL, FLOAT, INT } from "../data/types.ts";
 import type { AggregateFunction } from "../functions/definition.ts";
+import { takesTime } from "../functions/javascript.ts";
 import type { FunctionId } from "../functions/lookup.ts";
 import { aggregateOf } from "../functions/lookup.ts";
 import { AGGREGATES, entriesNamed } from "../functions/registry.ts";
@@ -91,10 +92,11 @@ export function bindAggregate(scope: Scope, call: ast.Call): BoundAggregate {
   if (own !== undefined) {
     if (isDistinct) fail("arguments", `${name} takes no DISTINCT`, span);
     failOnFault(span, () => aggregateOf(own));
+    const time = takesTime(own) ? [coerce(context, locate(scope, called("System.Timestamp", [], span)), ANY)] : [];
     return {
       name: "",
       aggregate: own,
-      args: javaScriptArgs(scope, own, given, span),
+      args: [...javaScriptArgs(scope, own, given, span), ...time],
       constants: [],
       conditions: conditions(),
       byArrival: true,

@@ -4,7 +4,7 @@ import type { Unit } from "../data/calendar.ts";
 import { intervalMs } from "../data/calendar.ts";
 import type { Span } from "../data/errors.ts";
 import { fail } from "../data/errors.ts";
-import { ANY, BOOL, FLOAT, INT, isNumeric, isTemporal, NULL } from "../data/types.ts";
+import { ANY, BOOL, FLOAT, INT, isNumeric, isTemporal, NULL, TIME } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import type { Arranging } from "./arranging.ts";
 import { addAnalytic, addNumbering, arrange, sortKeysOf } from "./arranging.ts";
@@ -129,6 +129,14 @@ function bindFrame(scope: RowsScope, call: ast.Call): Expr {
   const hasPeers = unit === "range" && durationMs === undefined;
   if (hasPeers && reach < Infinity) {
     const [key, ...others] = sortKeysOf(scope, over?.orderBy ?? []);
+    if (over?.frame && key?.ref.type.kind === "any") {
+      const type = over.frame.isInterval ? TIME : FLOAT;
+      const orderBy = over.orderBy.map((each) => ({
+        ...each,
+        expr: { kind: "cast" as const, input: each.expr, type, lenient: false, span },
+      }));
+      return bindFrame(scope, { ...call, over: { ...over, orderBy } });
+    }
     if (
       key === undefined ||
       others.length > 0 ||

@@ -2,7 +2,19 @@ import { intervalMs, SECOND } from "../data/calendar.ts";
 import { fail, failOnFault, type Span } from "../data/errors.ts";
 import { hasName } from "../data/names.ts";
 import { closest } from "../data/suggest.ts";
-import { ANY, BOOL, type DataType, EVENT_TIME, FLOAT, INT, NULL, STRING, TIME, typeName } from "../data/types.ts";
+import {
+  ANY,
+  BOOL,
+  type DataType,
+  EVENT_TIME,
+  FLOAT,
+  INT,
+  isTemporal,
+  NULL,
+  STRING,
+  TIME,
+  typeName,
+} from "../data/types.ts";
 import type { ScalarFunction } from "../functions/definition.ts";
 import type { JavaScriptFunction } from "../functions/javascript.ts";
 import { scalarOf } from "../functions/lookup.ts";
@@ -146,6 +158,14 @@ export function javaScriptArgs(
   );
 }
 
+/** A whole number moves a date by days, and a time by seconds. */
+function shiftedByCount(context: Context, isLater: boolean, [from, count]: readonly Located[], span: Span): Expr {
+  const { type } = from.expr;
+  const name = `${isLater ? "add" : "subtract"}_${type.kind === "date" ? "days" : "seconds"}`;
+  const args = [coerce(context, from, TIME), coerce(context, count, FLOAT), constant({ zone: sessionZone(context) })];
+  return cast(context, { expr: scalarCall(context, name, ...args), span }, type);
+}
+
 export function bindCall(scope: Scope, call: ast.Call): Expr {
   const { context } = scope;
   const { args, span } = call;
@@ -189,11 +209,10 @@ export function bindCall(scope: Scope, call: ast.Call): Expr {
         span,
       );
     }
-    return form.lower(
-      context,
-      args.map((arg) => locate(scope, arg)),
-      span,
-    );
+    const operands = args.map((arg) => locate(scope, arg));
+    const isShift =
+      /^(plus|minus)$/.test(name) && isTemporal(operands[0].expr.type) && operands[1].expr.type.kind === "int";
+    return isShift ? shiftedByCount(context, name === "plus", operands, span) : form.lower(context, operands, span);
   }
   const special = bindReflective(scope, name, call);
   if (special !== undefined) return special;

@@ -44,7 +44,8 @@ export const holdsTimes = (context: Context, { expr }: Located): boolean =>
 function arithmetic(context: Context, operator: Arithmetic["operator"], left: Located, right: Located): Expr {
   if (operator === "-" && holdsTimes(context, left) && holdsTimes(context, right)) {
     const [to, from] = [left, right].map((operand) => coerce(context, operand, TIME));
-    return calculate(calculate(to, "-", from, FLOAT), "/", float(UNIT_MS.second));
+    const areDates = [left, right].every(({ expr }) => expr.type.kind === "date");
+    return calculate(calculate(to, "-", from, FLOAT), "/", float(areDates ? UNIT_MS.day : UNIT_MS.second));
   }
   const [a, b] = [left, right].map((operand) => coerce(context, operand, NUMBER));
   const kinds = [a.type.kind, b.type.kind];

@@ -195,7 +195,9 @@ function selectedEntries(scope: SelectScope, rows: RowScope, items: readonly ast
         ...taken,
         ...explicit.filter((name) => !hasName(leftmost, name)),
       ];
-      const kept = withoutNames(own, except);
+      const kept = withoutNames(own, except).filter(
+        (entry) => !isNamed(entry) || !hasName(visibleNames(starred), entry.name),
+      );
       entries.push(...kept);
       starred = [...starred, ...kept];
       for (const { name } of kept.filter(isNamed)) taken.add(name);

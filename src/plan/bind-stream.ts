@@ -32,9 +32,10 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
   const arrival = stored({ kind: "arrival" }, EVENT_TIME, "_tp_append_time");
   const append = stored({ kind: "append" }, FLOAT, "append");
   const stamp = stored({ kind: "stamp" }, FLOAT, "commit order");
-  const { seek_to: seekTo } = context.settings;
   const mode = context.isRaw ? "append" : stream.mode;
   const isKeyed = mode === "versioned_kv" || mode === "changelog_kv";
+  // For a keyed stream, the latest is its snapshot.
+  const seekTo = isKeyed && context.settings.seek_to === "latest" ? undefined : context.settings.seek_to;
   context.eventTimes.add(time.id);
   const read: StreamRead = {
     stream: stream.id,

@@ -4,9 +4,10 @@ import { INT, NULL } from "../data/types.ts";
 import { DELTA_FIELD } from "./catalog.ts";
 import { unify } from "./coercion.ts";
 import type { Context } from "./context.ts";
+import { isLive } from "./context.ts";
 import type { Steps, UnionDraft } from "./draft.ts";
 import { type Expr, float, literal, type Ref } from "./expr.ts";
-import type { Updates } from "./relation.ts";
+import type { StrayWindows, Updates } from "./relation.ts";
 import {
   closedEntries,
   type Entry,
@@ -18,6 +19,7 @@ import {
   type Relation,
   type Scheme,
   type SpreadEntry,
+  strayWindowsOf,
   visibleNames,
 } from "./relation.ts";
 import { describeRouting } from "./schemes.ts";
@@ -68,6 +70,18 @@ class UnionBinder {
   private mergeIfAny(label: string, ofSide: (side: Relation, index: number) => Expr | undefined): Ref | undefined {
     const values = this.sides.map(ofSide);
     return values.some((value) => value !== undefined) ? this.merge(label, (_, i) => values[i]) : undefined;
+  }
+
+  private strayWindows(): StrayWindows | undefined {
+    const all = this.sides.map(strayWindowsOf);
+    const [first] = all;
+    const isAlike = all.every((each) => JSON.stringify(each?.shape) === JSON.stringify(first?.shape));
+    if (first === undefined || !isAlike || !this.sides.some(({ inputs }) => isLive(this.context, inputs)))
+      return undefined;
+    const [start, end, time] = (["start", "end", "time"] as const).map((part) =>
+      this.merge(first[part].label, (_, i) => all[i]?.[part]),
+    );
+    return { shape: first.shape, start, end, time };
   }
 
   relation(matchesByName: boolean): Relation {
@@ -124,6 +138,7 @@ class UnionBinder {
       isUntimed: sides.some((side) => side.isUntimed),
       mayRepeat: true,
       updates: this.updates(),
+      strayWindows: this.strayWindows(),
       closed:
         closed.length < sides.length
           ? undefined

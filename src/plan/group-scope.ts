@@ -26,7 +26,7 @@ export class GroupScope extends Rows implements RowsScope {
   private readonly acted = new Map<string, Expr>();
 
   constructor(rows: RowScope, options: GroupingOptions) {
-    const grouping = new Grouping(rows, options);
+    const grouping = new Grouping(rows, { ...options, substreamKeys: rows.substreamKeys });
     super(rows.context, grouping.relation);
     this.rows = rows;
     this.grouping = grouping;

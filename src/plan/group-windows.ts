@@ -114,6 +114,12 @@ function emitWindow(rows: RowsScope): GroupWindow | undefined {
       bounds,
       reopens,
     };
+    // On streams the timeout goes by the clock, for each key.
+    if (timeoutMs !== undefined && readsLiveStream(context, rows.relation.inputs)) {
+      const spanTime = windowTime(rows, written, span);
+      const timing = withWatermark(rows, rows.define(called("now64", [], span)), span);
+      return { shape: { kind: "session", closed: "start", ...shape, spanTime }, timing };
+    }
     const timing = written ? withWatermark(rows, windowTime(rows, written, span), span) : eventTiming(rows, span);
     return { shape: { kind: "session", closed: "start", ...shape }, timing };
   }

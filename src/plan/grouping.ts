@@ -5,6 +5,7 @@ import { fail } from "../data/errors.ts";
 import { FLOAT, INT } from "../data/types.ts";
 import type { BoundAggregate } from "./bind-aggregate.ts";
 import { aggregateCall, builtInAggregate } from "./bind-aggregate.ts";
+import { withWatermark } from "./bind-clock.ts";
 import { boundType, extentOf } from "./bind-window.ts";
 import { DELTA_FIELD } from "./catalog.ts";
 import { labelOf } from "./coercion.ts";
@@ -24,6 +25,7 @@ import { Rows } from "./rows.ts";
 import { schemeForGroups } from "./schemes.ts";
 
 export interface GroupingOptions {
+  readonly substreamKeys?: readonly Ref[];
   readonly keys: readonly Ref[];
   /** Otherwise the rows' own windows count, if their start or end is among the keys. */
   readonly window?: GroupWindow | undefined;
@@ -45,7 +47,11 @@ export class Grouping {
   private readonly sign: Ref | undefined;
   private readonly outputs = new Map<string, Ref>();
 
-  constructor(source: Rows, { keys: written, window: given, isDistinct = false, span }: GroupingOptions) {
+  constructor(
+    source: Rows,
+    { keys: written, window: given, isDistinct = false, substreamKeys = [], span }: GroupingOptions,
+  ) {
+    if (given === undefined) adoptStrayWindows(source, written, span);
     const { context, relation } = source;
     const { windowing, updates } = relation;
     const bounds = windowing && given === undefined ? [windowing.start, windowing.end] : [];
@@ -57,7 +63,8 @@ export class Grouping {
     checkInput(relation, window !== undefined, span);
     const sessionKeys = (window?.shape.kind === "session" && window.shape.keys) || [];
     const keys = uniqueRefs([...written, ...sessionKeys]).filter((key) => indexOf(bounds, key) < 0);
-    const timers = timersOf(context, relation, window, isDistinct && this.sign === undefined);
+    const isByKey = keys.length > 0 && keys.every((key) => indexOf(substreamKeys, key) >= 0);
+    const timers = timersOf(context, relation, window, isDistinct && this.sign === undefined, isByKey);
     const common = { kind: "aggregate" as const, keys, calls: [], ...timers, countsRows: this.sign !== undefined };
     const [start, end] = ["window_start", "window_end"].map(
       (name) => window && context.namer.ref(boundType(window.shape, window.timing.time), name),
@@ -251,11 +258,26 @@ function checkInput({ isRunning, updates }: Relation, hasWindow: boolean, span: 
 }
 
 /** What EMIT asks of an aggregate. An input that ends gives each result once, whatever it asks. */
+function adoptStrayWindows(rows: Rows, keys: readonly Ref[], span: Span): void {
+  const { strayWindows: stray, windowing, updates } = rows.relation;
+  if (
+    stray === undefined ||
+    windowing !== undefined ||
+    !keys.some((key) => indexOf([stray.start, stray.end], key) >= 0)
+  )
+    return;
+  // Rows that change are refused later, with the reason.
+  const timing = updates ? { time: stray.time, watermark: undefined } : withWatermark(rows, stray.time, span);
+  rows.change({ windowing: { ...stray, timing, absorb: undefined } });
+}
+
 function timersOf(
   context: Context,
   { inputs }: Relation,
   window: GroupWindow | undefined,
   givesNewRows: boolean,
+  /** Each group is a key of PARTITION BY, which emits only in periods in which it had rows. */
+  isByKey: boolean,
 ): Pick<Aggregation, "emission" | "timeoutMs"> {
   const { periodMs, onUpdate, timeoutMs, repeats, last, span } = context.emit ?? {};
   if (!readsLiveStream(context, inputs)) {
@@ -267,6 +289,10 @@ function timersOf(
   if (givesNewRows && !window) emission = { what: "new", periodMs: undefined };
   else if (onUpdate) emission = { what: "changed", periodMs };
   else if (!window || (periodMs !== undefined && !last))
-    emission = { what: "all", periodMs: periodMs ?? USUAL_PERIOD_MS, repeats };
+    emission = {
+      what: isByKey && !repeats && !window ? "changed" : "all",
+      periodMs: periodMs ?? USUAL_PERIOD_MS,
+      repeats,
+    };
   return { emission, timeoutMs: window ? timeoutMs : undefined };
 }

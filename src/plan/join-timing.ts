@@ -8,9 +8,9 @@ import type { Expr, Ref } from "./expr.ts";
 import { choose, compare, logic, orElse, refsOf, shifted } from "./expr.ts";
 import type { Joining } from "./joining.ts";
 import { indexOf } from "./nodes.ts";
-import { awayFromSource, dropLate } from "./placement.ts";
-import type { Relation } from "./relation.ts";
-import { once } from "./relation.ts";
+import { awayFromSource, dropLate, flowOf } from "./placement.ts";
+import type { Relation, StrayWindows } from "./relation.ts";
+import { once, strayWindowsOf } from "./relation.ts";
 import type { Pair } from "./stateful-nodes.ts";
 
 const RANGE_REASON = "the rows that it could have been joined with had been freed";
@@ -68,7 +68,11 @@ export class JoinTiming {
       const isEventTime =
         !relation.isUntimed && context.eventTimes.has(time.id) && relation.timing(span).time.id === time.id;
       if (isEventTime) return relation.timing(span);
-      if (timePolicy(context, relation.inputs, span))
+      // After another join, a missing time is padding, which matches nothing.
+      const needsNoClock =
+        relation.timingOf?.(time, span) !== undefined ||
+        (relation.timeline === undefined && !isLive(context, relation.inputs) && flowOf(context, relation) !== "round");
+      if (timePolicy(context, relation.inputs, span) && !(kind.pick === "all" && needsNoClock))
         rows.steps.require(time, `${time.label} is missing, so the row has no place in time`);
       return withWatermark(rows, time, span);
     });
@@ -99,6 +103,16 @@ export class JoinTiming {
     return { ...range, ...this.timeSides(range.times, graceMs), isWindow: false };
   }
 
+  /** The windows of a side that is never padded. */
+  strayWindows(): StrayWindows | undefined {
+    const { sides, isOuter, context } = this.join;
+    if (!sides.some(({ relation }) => isLive(context, relation.inputs))) return undefined;
+    const [left, right] = sides.map(({ relation }, side) => (isOuter[1 - side] ? undefined : strayWindowsOf(relation)));
+    if (left !== undefined || right === undefined) return left;
+    const [start, end, time] = [right.start, right.end, right.time].map((ref) => this.join.lift(ref));
+    return { shape: right.shape, start, end, time };
+  }
+
   /** Which times the watermark holds for after the join. */
   timeAfter(steps: Steps, timed: Timed | undefined, followsLeft: boolean): Partial<Relation> {
     const left = this.join.sides[0].relation;
@@ -120,7 +134,9 @@ export class JoinTiming {
     // A pair is timed at its later row, and a row without a match at the end of its range.
     const time = once(() => {
       const later = choose(compare(times[0], ">", times[1]), times[0], times[1]);
-      const alone = orElse(shifted(times[0], behind[0]), shifted(times[1], behind[1]));
+      let alone = orElse(shifted(times[0], behind[0]), shifted(times[1], behind[1]));
+      // An earlier join may have padded the time that this one goes by.
+      if (left.joined !== undefined && !left.isUntimed) alone = orElse(alone, left.time(this.join.kind.span));
       return steps.define(choose(logic("or", ...times.map((each) => logic("isNull", each))), alone, later), "time");
     });
     return {

@@ -269,6 +269,7 @@ export class Joining {
     const relation: Relation = {
       ...left,
       ...this.timing.timeAfter(steps, timed, followsLeft),
+      strayWindows: this.timing.strayWindows(),
       draft: steps,
       inputs,
       timeline: undefined,

@@ -54,6 +54,11 @@ export interface Windowing {
   readonly absorb: (() => void) | undefined;
 }
 
+export type StrayWindows = Pick<Windowing, "shape" | "start" | "end"> & { readonly time: Ref };
+
+export const strayWindowsOf = ({ windowing, strayWindows }: Relation): StrayWindows | undefined =>
+  windowing?.shape.kind === "grid" ? { ...windowing, time: windowing.timing.time } : strayWindows;
+
 /** The windows of an aggregate's results. */
 export interface Closed {
   readonly start: Ref;
@@ -134,6 +139,8 @@ export interface Relation {
   readonly isRunning?: boolean;
   readonly scheme?: Scheme | undefined;
   readonly windowing?: Windowing | undefined;
+  /** Windows that live rows were given before a join or a union, so that their watermark must be found anew. */
+  readonly strayWindows?: StrayWindows | undefined;
   /** Set on the results of a window aggregate, which come in the order of their windows. */
   readonly closed?: Closed | undefined;
   /** Its rows are groups. */

@@ -112,6 +112,9 @@ const IGNORED = [
   "checkpoint_interval",
   "enable_backfill_from_historical_store",
   "force_backfill_in_order",
+  "join_use_nulls",
+  "recovery_policy",
+  "enable_dlq",
 ];
 
 export function parseSetting(name: string, text: string, nameSpan?: Span, valueSpan?: Span): Settings {

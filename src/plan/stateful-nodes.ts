@@ -152,6 +152,8 @@ export interface SessionShape {
   readonly reopens?: boolean;
   /** Only the sessions that reach `maxMs` give a result. */
   readonly onlyLong?: boolean;
+  /** Set if `maxMs` is measured on another time than the gap. Then only a row of its own cuts a session. */
+  readonly spanTime?: Ref | undefined;
 }
 
 export interface GridShape {

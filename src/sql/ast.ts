@@ -61,7 +61,9 @@ export interface Over {
   readonly duration?: Interval | undefined;
   readonly when?: Expr | undefined;
   /** How far before the current row it starts, in rows or in the value of ORDER BY. */
-  readonly frame?: { readonly unit: "rows" | "range"; readonly reach: number } | undefined;
+  readonly frame?:
+    | { readonly unit: "rows" | "range"; readonly reach: number; readonly isInterval: boolean }
+    | undefined;
   readonly span: Span;
 }
 

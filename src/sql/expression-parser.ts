@@ -355,6 +355,9 @@ function parseCall(cursor: Cursor, first: Span, name: string): Expr {
       if (args.length > 0 && cursor.accept(keyword)) args.push(parseExpression(cursor));
     return { distinct, args };
   });
+  // ClickHouse writes quantile(0.5)(x) for quantile(x, 0.5).
+  if (/^(quantile|top_k|group_)/.test(lower) && cursor.at("("))
+    args.unshift(...cursor.parenthesized(() => parseExpressions(cursor)));
   const filter =
     cursor.at("filter ( where") && cursor.accept("filter")
       ? cursor.parenthesized(() => (cursor.accept("where") ? parseExpression(cursor) : undefined))
@@ -390,15 +393,15 @@ function parseFrame(cursor: Cursor): Over["frame"] {
   if (unit === undefined) return undefined;
   const hasEnd = cursor.accept("between");
   let reach = cursor.accept("current row") ? 0 : cursor.accept("unbounded preceding") ? Infinity : NaN;
-  if (Number.isNaN(reach)) {
-    const amount = parsePrimary(cursor);
+  const amount = Number.isNaN(reach) ? parsePrimary(cursor) : undefined;
+  if (amount !== undefined) {
     if (amount.kind === "interval" && unit === "range") reach = intervalMs(amount.interval);
     else if (amount.kind === "literal" && typeof amount.value === "number") reach = amount.value;
     if (!(reach >= 0)) fail("syntax", "a frame reaches back a number of rows or a fixed length", amount.span);
     cursor.expect("preceding");
   }
   if (hasEnd && !cursor.accept("and current row")) cursor.unsupported("a frame that does not end at the CURRENT ROW");
-  return { unit, reach };
+  return { unit, reach, isInterval: amount?.kind === "interval" };
 }
 
 export function parseOrderings(cursor: Cursor): Ordering[] {

@@ -51,6 +51,7 @@ export function tokenize(sql: string, dialect: Dialect, base = 0): Token[] {
     const first = sql[at];
     const space = match(SPACE);
     if (space !== undefined) at += space.length;
+    else if (first === "N" && sql[at + 1] === "'") at++;
     else if (first === "'") addQuoted("string", first, dialect === "timeplus");
     else if (first === '"' || first === "`") addQuoted("quoted", first, false);
     else if (first === "[" && dialect === "asa") addQuoted("quoted", "]", false);

@@ -97,19 +97,23 @@ function parseCreate(cursor: Cursor): CreateStream | CreateView | CreateFunction
     cursor.unsupported("CREATE of anything but a STREAM, a TABLE, a VIEW or a FUNCTION");
   const ifNotExists = cursor.accept("if not exists");
   const name = streamName(cursor);
-  const columns = cursor.parenthesized(() => cursor.list(() => parseColumn(cursor)));
+  const names = () => cursor.list(() => cursor.anyName("a column name"));
+  let primaryKey: Name[] = [];
+  const acceptKey = (): boolean => {
+    if (!cursor.accept("primary key")) return false;
+    primaryKey = cursor.at("(") ? cursor.parenthesized(names) : names();
+    return true;
+  };
+  const columns = cursor.parenthesized(() => cursor.list(() => (acceptKey() ? [] : [parseColumn(cursor)]))).flat();
   const seen = new Set<string>();
   for (const { name: column } of columns) {
     if (seen.has(column.text)) fail("duplicate_column", `the column "${column.text}" is declared twice`, column.span);
     seen.add(column.text);
   }
-  const names = () => cursor.list(() => cursor.anyName("a column name"));
-  let primaryKey: Name[] = [];
+  // In Timeplus the others lay out the storage, and change no result.
   for (;;) {
-    if (cursor.accept("primary key")) primaryKey = cursor.at("(") ? cursor.parenthesized(names) : names();
-    // In Timeplus these lay out the storage, and change no result.
-    else if (cursor.accept("order by") || cursor.accept("partition by")) parseExpression(cursor);
-    else break;
+    if (cursor.accept("order by") || cursor.accept("partition by")) parseExpression(cursor);
+    else if (!acceptKey()) break;
   }
   const ttl = cursor.accept("ttl") ? parseTtl(cursor) : undefined;
   const settings: Setting[] = [];
@@ -129,6 +133,7 @@ function parseCreate(cursor: Cursor): CreateStream | CreateView | CreateFunction
         else settings.push(parseSetting(cursor));
         return cursor.spanFrom(first);
       });
+  if (cursor.accept("comment")) cursor.next();
   return {
     kind: "createStream",
     name,
