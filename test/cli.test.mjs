@@ -181,6 +181,15 @@ describe("outputs", () => {
     expect(await done).toMatchObject({ status: 0, stderr: "" });
   });
 
+  test("and loudly, if other outputs are left unfinished", async () => {
+    const folder = folderWith({ "r.ndjson": ndjson(READINGS).repeat(100) });
+    const sql = "select * into a from r select * into b from r";
+    const { child, done, until } = start(folder, ["run", "-e", sql, "-i", "r=r.ndjson", "-o", "a=a.ndjson"]);
+    await until((text) => text !== "");
+    child.stdout.destroy();
+    expect(await done).toMatchObject({ status: 1, stderr: expect.stringContaining("not finished") });
+  });
+
   test("results that outnumber a round's share still come whole and in order", async () => {
     const folder = folderWith({ "r.ndjson": ndjson(Array.from({ length: 900 }, (_, k) => ({ k, t: k % 3 }))) });
     const sql = "select k, to_unix_timestamp(window_end) as e from hop(r, t, 1s, 400s) group by k, window_end";

@@ -14,6 +14,8 @@ export class Heap {
   bytes: Buffer;
   view: DataView;
   used = 0;
+  /** Text that ends before this lies between the quotes of JSON as it was read, so it needs no escapes. */
+  plainEnd = 0;
 
   constructor(bytes: Buffer = Buffer.allocUnsafeSlow(PADDING)) {
     this.bytes = bytes;

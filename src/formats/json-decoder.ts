@@ -85,6 +85,7 @@ export class JsonDecoder extends Decoder implements GeneralPath {
   }
 
   protected decodeRows(): void {
+    this.heap.plainEnd = this.end;
     const isStale = this.rowCount > this.rowsBeforeRelearning && this.strayCount > this.rowCount / 2;
     if (this.isDocument) this.skipBetweenRecords();
     if (this.position >= this.end) return;

@@ -57,6 +57,18 @@ function putPlainText(to: DataView, at: number, from: DataView, start: number, e
   return (special | (specialBytes(tail) & TAIL_MASKS[end - p])) === 0 ? end + shift + 1 : -1;
 }
 
+/** The same for text that is known to need no escapes. */
+function putCheckedText(to: DataView, at: number, from: DataView, start: number, end: number): number {
+  const shift = (at + 1 - start) | 0;
+  for (let p = start | 0; p < end; p = (p + 8) | 0) {
+    to.setInt32((p + shift) | 0, from.getInt32(p, true), true);
+    to.setInt32((p + shift + 4) | 0, from.getInt32((p + 4) | 0, true), true);
+  }
+  to.setUint8(at, QUOTE);
+  to.setUint8(end + shift, QUOTE);
+  return end + shift + 1;
+}
+
 function writeText(out: Heap, source: Heap, start: number, end: number): void {
   out.reserve(end - start + 2);
   const plainEnd = putPlainText(out.view, out.used, source.view, start, end);
@@ -183,7 +195,9 @@ function compileFields(fields: readonly OutputColumn[]): WriteFields {
       ${words}
       p += ${lead.used};
       let next = -1;
-      if (tag === ${TEXT_TAG}) next = ${program.ref(putPlainText)}(view, p, column.heap.view, start, end);
+      if (tag === ${TEXT_TAG})
+        next = end < column.heap.plainEnd ? ${program.ref(putCheckedText)}(view, p, column.heap.view, start, end)
+          : ${program.ref(putPlainText)}(view, p, column.heap.view, start, end);
       else if (tag === ${INT_TAG}) {
         const number = column.numbers[row];
         if (number >= 0 && number <= ${2 ** 31 - 1}) next = ${program.ref(putWhole)}(view, p, number | 0);

@@ -85,7 +85,7 @@ export class RowCompiler implements Compiler {
       const { isNull, value } = this.compile(condition);
       this.emit(js`return !${isNull} && ${value};`);
     });
-    return this.program.compile(js`function holds(${params}) { ${body} }`);
+    return this.program.compile(js`function holds(${params}) { ${this.prologue} ${body} }`);
   }
 
   /** Emits `compute`, which sets the value, for rows where `isNull` is false. */
@@ -284,6 +284,13 @@ export class RowCompiler implements Compiler {
     return cellIn(this.program.ref(column), js`0`);
   }
 
+  /** Read once for a strip of rows. */
+  private clock(): Code {
+    const name = this.program.variable();
+    this.prologue.push(js`const ${name} = ${this.program.call(this.now)};`);
+    return name;
+  }
+
   private call(expr: Call): Operand {
     const { scalar, args, type } = expr;
     const { call, returns, takesNull, givesNull, readsClock, takesCells } = scalarOf(scalar);
@@ -293,7 +300,7 @@ export class RowCompiler implements Compiler {
       const own = type.kind === "nested" || type.kind === "any" ? value : this.passingValue(args[i], value);
       return takesNull ? js`${isNull} ? null : ${own}` : own;
     });
-    if (readsClock) values.unshift(this.program.call(this.now));
+    if (readsClock) values.unshift(this.clock());
     const compute = ({ isNull, value, isFloat }: Result): Code => js`
       ${value} = ${this.program.call(call, ...values)};
       ${givesNull || type.kind === "any" ? js`${isNull} = ${value} === null;` : js``}

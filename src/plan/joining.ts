@@ -7,7 +7,7 @@
  */
 
 import { fail } from "../data/errors.ts";
-import { commonType, INT } from "../data/types.ts";
+import { commonType, INT, isTemporal } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import { timePolicy } from "./bind-clock.ts";
 import { noteBounds } from "./bind-stream.ts";
@@ -129,10 +129,27 @@ export class Joining {
     );
   }
 
+  /** The right side's times are read from their text once, and not for each pair. */
+  private withTimesRead(expr: Expr): Expr {
+    if (
+      expr.kind === "cast" &&
+      isTemporal(expr.type) &&
+      expr.args[0].kind === "ref" &&
+      this.conditions.sideOf(expr) === 1
+    )
+      return this.lift(this.lowered(expr));
+    return "args" in expr ? ({ ...expr, args: expr.args.map((arg) => this.withTimesRead(arg)) } as Expr) : expr;
+  }
+
   private lookup() {
     const { lifted, liftedRefs: columns, isOuter } = this;
     const [left, right] = this.sides;
-    const own = { condition: this.condition(), keys: this.keysOn(0), rightKeys: this.keysOn(1) };
+    const condition = this.condition();
+    const own = {
+      condition: condition && this.withTimesRead(condition),
+      keys: this.keysOn(0),
+      rightKeys: this.keysOn(1),
+    };
     const steps = this.context.namer.stepsOver(left.steps);
     steps.steps.push({ kind: "lookup", ...own, right: right.steps, lifted, columns, isOuter: isOuter[0] });
     const { updates } = left.relation;

@@ -19,6 +19,8 @@ export function fileSource(input: number, part: FilePart, layout: Layout, isLive
 /** A plain file is cut at any byte. Each thread reads its own range, and finds where the records start. */
 function rangeSource(input: number, { timelineIds, dataStart }: FilePart, size: number): Source {
   let position = 0;
+  // In large pieces, a small file would run far ahead in time of the other inputs, and leave threads idle.
+  const mostBytes = Math.max(2 ** 18, Math.ceil(size / 512));
   return {
     input,
     timelineIds,
@@ -27,7 +29,7 @@ function rangeSource(input: number, { timelineIds, dataStart }: FilePart, size: 
     },
     next: (bytes) => {
       const start = position;
-      position = Math.min(size, start + bytes);
+      position = Math.min(size, start + Math.min(bytes, mostBytes));
       const payload: FilePayload = { start, end: position, isLast: position === size };
       return { payload, bytes: position - start, isLast: payload.isLast };
     },
