@@ -11,8 +11,11 @@ import { eventTiming, withWatermark } from "./bind-clock.ts";
 import { boundsIn, checkedGrid, fixedMs, windowTime } from "./bind-window.ts";
 import { isSystemTimestamp } from "./call-kinds.ts";
 import { readsLiveStream } from "./context.ts";
+import type { Ref } from "./expr.ts";
+import { shifted } from "./expr.ts";
+import { indexOf } from "./nodes.ts";
 import type { Timing } from "./relation.ts";
-import type { RowsScope } from "./rows.ts";
+import type { Rows, RowsScope } from "./rows.ts";
 import type { WindowShape } from "./stateful-nodes.ts";
 
 export interface GroupWindow {
@@ -31,6 +34,23 @@ const ROLES: Record<string, { roles: readonly string[]; optional: number; usage:
 };
 
 const INSTANT = { count: 1, unit: "millisecond" } as const;
+const SNAPSHOT: WindowShape = {
+  kind: "grid",
+  spec: { size: INSTANT, slide: INSTANT, closed: "end", offsetMs: 0, zone: "UTC" },
+};
+
+/**
+ * Results that are grouped again by their window's bounds are complete at its last instant. On a stream they are not
+ * taken so, as Timeplus gives them periodically like any aggregate without a window.
+ */
+export function windowOfResults({ context, relation, steps }: Rows, keys: readonly Ref[]): GroupWindow | undefined {
+  const { closed, isRunning, updates, inputs } = relation;
+  if (closed === undefined || closed.isEarly || isRunning || updates || readsLiveStream(context, inputs))
+    return undefined;
+  if (indexOf(keys, closed.start) < 0 || indexOf(keys, closed.end) < 0) return undefined;
+  const time = steps.define(shifted(closed.end, closed.holdsEnd ? 0 : -1), closed.end.label);
+  return { shape: SNAPSHOT, timing: { time, watermark: undefined } };
+}
 
 const kindOf = (expr: ast.Expr): string | undefined =>
   expr.kind === "call" ? ASA_WINDOW.exec(expr.name.toLowerCase())?.[1] : undefined;
@@ -87,9 +107,7 @@ export function splitWindow(
   const written = windows[0] ?? groupBy.find(isSystemTimestamp);
   const keys = groupBy.filter((key) => key !== written);
   if (written === undefined) return { window: rows.relation.windowing ? undefined : emitWindow(rows), keys };
-  const shape: WindowShape = windows[0]
-    ? asaShape(rows, written as ast.Call)
-    : { kind: "grid", spec: { size: INSTANT, slide: INSTANT, closed: "end", offsetMs: 0, zone: "UTC" } };
+  const shape = windows[0] ? asaShape(rows, written as ast.Call) : SNAPSHOT;
   return { window: { shape, timing: eventTiming(rows, written.span) }, keys };
 }
 

@@ -15,7 +15,7 @@ import type { AggregateDraft } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
 import { calculate, choose, compare, float, literal, logic, orElse, uniqueRefs } from "./expr.ts";
 import type { GroupWindow } from "./group-windows.ts";
-import { USUAL_PERIOD_MS } from "./group-windows.ts";
+import { USUAL_PERIOD_MS, windowOfResults } from "./group-windows.ts";
 import type { Aggregation } from "./nodes.ts";
 import { indexOf } from "./nodes.ts";
 import { dropLate, inTimeOrder, pinReads } from "./placement.ts";
@@ -59,7 +59,8 @@ export class Grouping {
     this.rows = source;
     this.windowing = written.some((key) => indexOf(bounds, key) >= 0) ? windowing : undefined;
     this.sign = isDistinct && !updates?.isExplicit ? undefined : updates?.delta;
-    const window = given ?? this.windowing;
+    const ofResults = (given ?? windowing) ? undefined : windowOfResults(source, written);
+    const window = given ?? this.windowing ?? ofResults;
     checkInput(relation, window !== undefined, span);
     const sessionKeys = (window?.shape.kind === "session" && window.shape.keys) || [];
     const keys = uniqueRefs([...written, ...sessionKeys]).filter((key) => indexOf(bounds, key) < 0);
@@ -74,8 +75,11 @@ export class Grouping {
     this.draft = { ...common, ...placement };
     pinReads(context, relation, true);
 
+    const closed = ofResults
+      ? { ...(relation.closed as Closed), isTotal: keys.length === 2 }
+      : window && start && end && this.closedOf(window, start, end);
     const time = (at: Span): Ref =>
-      end ??
+      closed?.end ??
       fail("no_event_time", "these rows are totals over all time, so they have no time", at, "group them by a window");
     const groups = new Rows(context, {
       draft: this.draft,
@@ -92,7 +96,7 @@ export class Grouping {
       scheme: placement.routing,
       isGrouped: true,
       isRunning: timers.emission !== undefined && timers.emission.what !== "new",
-      closed: window && start && end && this.closedOf(window, start, end),
+      closed,
     });
     const presence = this.sign && this.outputOf(builtInAggregate(context, "sum", [this.sign]), "rows");
     if (presence && timers.emission === undefined && keys.length > 0)
