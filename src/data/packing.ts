@@ -21,7 +21,7 @@ interface ColumnLayout {
   readonly objects: unknown[];
 }
 
-const ownBuffer = (size: number): ArrayBufferLike => Buffer.allocUnsafeSlow(size).buffer;
+export const ownBuffer = (size: number): ArrayBufferLike => Buffer.allocUnsafeSlow(size).buffer;
 
 export function pack(batch: Batch, rows: Int32Array, length: number, allocate = ownBuffer): PackedBatch {
   const sources = batch.columns;

@@ -12,7 +12,7 @@ const LONGEST_SCANNED = 1024;
 function find(heap: Heap, start: number, end: number, needle: Column, row: number): number {
   const { bytes } = heap;
   const from = needle.spans[2 * row];
-  const length = needle.spans[2 * row + 1] - from;
+  const length = sizeOf(needle, row);
   if (length === 0) return -1;
   if (end - start > LONGEST_SCANNED)
     return bytes.subarray(0, end).indexOf(needle.heap.bytes.subarray(from, from + length), start);

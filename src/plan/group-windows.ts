@@ -12,9 +12,9 @@ import { boundsIn, checkedGrid, fixedMs, windowTime } from "./bind-window.ts";
 import { isSystemTimestamp } from "./call-kinds.ts";
 import { readsLiveStream } from "./context.ts";
 import type { Ref } from "./expr.ts";
-import { shifted } from "./expr.ts";
 import { indexOf } from "./nodes.ts";
 import type { Timing } from "./relation.ts";
+import { lastInstantOf } from "./relation.ts";
 import type { Rows, RowsScope } from "./rows.ts";
 import type { WindowShape } from "./stateful-nodes.ts";
 
@@ -48,7 +48,7 @@ export function windowOfResults({ context, relation, steps }: Rows, keys: readon
   if (closed === undefined || closed.isEarly || isRunning || updates || readsLiveStream(context, inputs))
     return undefined;
   if (indexOf(keys, closed.start) < 0 || indexOf(keys, closed.end) < 0) return undefined;
-  const time = steps.define(shifted(closed.end, closed.holdsEnd ? 0 : -1), closed.end.label);
+  const time = steps.define(lastInstantOf(closed), closed.end.label);
   return { shape: SNAPSHOT, timing: { time, watermark: undefined } };
 }
 

@@ -261,7 +261,6 @@ function checkInput({ isRunning, updates }: Relation, hasWindow: boolean, span: 
     );
 }
 
-/** What EMIT asks of an aggregate. An input that ends gives each result once, whatever it asks. */
 function adoptStrayWindows(rows: Rows, keys: readonly Ref[], span: Span): void {
   const { strayWindows: stray, windowing, updates } = rows.relation;
   if (
@@ -275,6 +274,7 @@ function adoptStrayWindows(rows: Rows, keys: readonly Ref[], span: Span): void {
   rows.change({ windowing: { ...stray, timing, absorb: undefined } });
 }
 
+/** What EMIT asks of an aggregate. An input that ends gives each result once, whatever it asks. */
 function timersOf(
   context: Context,
   { inputs }: Relation,

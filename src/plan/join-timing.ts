@@ -10,7 +10,7 @@ import type { Joining } from "./joining.ts";
 import { indexOf } from "./nodes.ts";
 import { awayFromSource, dropLate, flowOf } from "./placement.ts";
 import type { Relation, StrayWindows } from "./relation.ts";
-import { once, strayWindowsOf } from "./relation.ts";
+import { lastInstantOf, once, strayWindowsOf } from "./relation.ts";
 import type { Pair } from "./stateful-nodes.ts";
 
 const RANGE_REASON = "the rows that it could have been joined with had been freed";
@@ -52,8 +52,7 @@ export class JoinTiming {
     if (ends.length === 0 && !(starts.length > 0 && (isFixed || (longer === 0 && left.longestMs < Infinity))))
       return undefined;
     const implied = [...ends, ...(isFixed && right.longestMs - left.longestMs === longer ? starts : [])];
-    // A window's last instant.
-    const [leftEnd, rightEnd] = [left, right].map(({ end, holdsEnd }) => shifted(end, holdsEnd ? 0 : -1));
+    const [leftEnd, rightEnd] = [left, right].map(lastInstantOf);
     return { low: longer + Number(right.holdsEnd) - Number(left.holdsEnd), ends: [leftEnd, rightEnd], implied };
   }
 

@@ -2,6 +2,7 @@ import type { Span } from "../data/errors.ts";
 import { byName, hasName } from "../data/names.ts";
 import type { Draft } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
+import { shifted } from "./expr.ts";
 import type { ClockSpec, Routing } from "./nodes.ts";
 import type { KeyTimes, WindowShape } from "./stateful-nodes.ts";
 
@@ -74,6 +75,9 @@ export interface Closed {
   /** There is one row for each window, as there are no other group keys. */
   readonly isTotal?: boolean;
 }
+
+export const lastInstantOf = ({ end, holdsEnd }: Pick<Closed, "end" | "holdsEnd">): Expr =>
+  shifted(end, holdsEnd ? 0 : -1);
 
 /** Rows that may be taken back. */
 export interface Updates {

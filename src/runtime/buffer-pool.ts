@@ -7,6 +7,8 @@
  * 2. A holder reads nothing of a buffer once it has given it back.
  */
 
+import { ownBuffer } from "../data/packing.ts";
+
 const COUNT_BYTES = 4;
 /** Below this, a copy costs less than a place in the pool. */
 const LEAST_SHARED_BYTES = 2 ** 15;
@@ -30,7 +32,7 @@ export class BufferPool {
 
 /** From the pool if there is one and the length is worth it. */
 export const bufferFrom = (pool: BufferPool | undefined, length: number, holderCount = 1): ArrayBufferLike =>
-  pool && length >= LEAST_SHARED_BYTES ? pool.take(length, holderCount) : Buffer.allocUnsafeSlow(length).buffer;
+  pool && length >= LEAST_SHARED_BYTES ? pool.take(length, holderCount) : ownBuffer(length);
 
 export function giveBack(buffer: ArrayBufferLike): void {
   if (buffer instanceof SharedArrayBuffer) Atomics.sub(holdersOf(buffer), 0, 1);
