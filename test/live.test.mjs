@@ -14,6 +14,8 @@ async function opened(dir) {
   return db;
 }
 
+const nowOf = async (db) => Number((await rowsOf(db, "select now64()"))[0][0]);
+
 async function take(db, step) {
   await (step.startsWith("advance") ? db.advance(Number(step.split(" ")[1])) : db.exec(step));
   await db.idle();
@@ -53,7 +55,9 @@ async function asView({ before, sql, steps }, upset) {
   await state.db.exec(`${before.join("\n")}; create materialized view m as ${sql.join("\n")}`);
   for (const step of steps) {
     await state.db.idle();
+    const before = await nowOf(state.db);
     state = await upset(state);
+    await state.db.advance(Math.max(0, before - (await nowOf(state.db))));
     await take(state.db, step);
   }
   await take(state.db, "resume materialized view m");
@@ -63,8 +67,8 @@ async function asView({ before, sql, steps }, upset) {
 testCasesIn(new URL("live/", import.meta.url), async (test) => {
   const expected = test.rows.toSorted();
   expect(textOf(await asQuery(test))).toEqual(expected);
-  // A manual clock starts anew with each opening.
-  const usesClock = test.steps.some((step) => step.startsWith("advance"));
+  // Periods and the timeout of a whole stream start anew with each opening.
+  const usesClock = test.steps.some((step) => step.startsWith("advance")) && !test.replays;
   for (const [name, upset] of Object.entries(UPSETS).slice(0, usesClock ? 1 : undefined))
     expect(textOf(await asView(test, upset)), name).toEqual(expected);
 });

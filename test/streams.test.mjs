@@ -307,3 +307,20 @@ test("a function outlives a restart, and cannot change under a materialized view
   await db.exec("drop function twice; drop function if exists twice");
   expect(await rowsOf(db, "show functions")).toEqual([]);
 });
+
+test("a stream can be copied, filled from inline JSON and renamed", async () => {
+  const first = await opened(`${STREAM} primary key id; create stream t as s`);
+  await first.db.exec('insert into t format JSONEachRow {"id":"a;","v":1}\n{"id":"a;","v":2};');
+  await first.db.exec("alter stream t rename column id to k; rename stream t to u; create view w as select * from u");
+  await expect(first.db.exec("rename stream u to t")).rejects.toThrow("the view w uses it");
+  const { db } = await first.reopened();
+  expect(await rowsOf(db, "select k, v from table(default.u)")).toEqual([["a;", 2]]);
+});
+
+test("replay_speed gives appends as far apart as they came", async () => {
+  const { db } = await opened(STREAM);
+  for (const v of [1, 2, 3]) await db.insert("s", [{ v }]).then(() => db.advance(1000));
+  const query = await db.query("select v from s settings seek_to = 'earliest', replay_speed = 2", ARRAYS);
+  await db.advance(999);
+  expect(await rowsSoFar(db, query)).toEqual([[1], [2]]);
+});

@@ -32,6 +32,10 @@ export class ManualClock implements Clock {
 
   readonly now = (): number => this.time;
 
+  startNoEarlierThan(time: number): void {
+    this.time = Math.max(this.time, time);
+  }
+
   at(time: number, fire: () => void): () => void {
     const timer = { time, fire };
     this.timers.add(timer);

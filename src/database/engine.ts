@@ -3,6 +3,7 @@ import { LIMITS } from "../data/limits.ts";
 import { Turns } from "../data/turns.ts";
 import { explainPlan } from "../plan/explain.ts";
 import type { Script } from "../sql/ast.ts";
+import { ManualClock } from "./clock.ts";
 import type { Results } from "./results.ts";
 import { applyRetention } from "./retention.ts";
 import { Schema } from "./schema.ts";
@@ -35,7 +36,11 @@ export class Engine {
   }
 
   static async open(surroundings: Surroundings): Promise<Engine> {
-    return new Engine(surroundings, await Schema.open(surroundings));
+    const schema = await Schema.open(surroundings);
+    const { clock } = surroundings;
+    if (clock instanceof ManualClock)
+      for (const { log } of schema.streams.values()) clock.startNoEarlierThan(log.lastArrival);
+    return new Engine(surroundings, schema);
   }
 
   checkOpen(): void {

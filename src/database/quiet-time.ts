@@ -6,17 +6,12 @@ import { type WindowGrid, windowGrid } from "../data/windows.ts";
 import { FURTHEST_AHEAD_MS } from "../operators/clock.ts";
 import type { Node } from "../plan/nodes.ts";
 import { aggregationOf, type Clock, nodesOf, nodesUnder, type Plan } from "../plan/nodes.ts";
+import { closerFor, closingOf } from "../plan/stateful-nodes.ts";
 import type { Stream } from "./stream.ts";
 
-/** The watermark at which every window that a row of this time is in has closed. */
-function closingOf(node: Node): ((time: number) => number) | undefined {
-  const shape = node.kind === "stateful" && node.spec.kind === "windows" ? node.spec.shape : undefined;
-  if (shape?.kind === "sliding") return (time) => time + shape.sizeMs + 1;
-  if (shape?.kind === "session")
-    return (time) => time + Math.min(shape.gapMs, shape.maxMs) + Number(shape.closed === "end");
-  const spec = node.kind === "finalAggregate" ? node.window?.spec : shape?.spec;
-  const grid = spec && windowGrid(spec);
-  return grid && ((time) => grid.closesAt(grid.last(time)));
+function closerOf(node: Node): ((time: number) => number) | undefined {
+  if (node.kind === "finalAggregate") return node.window && closerFor(node.window.spec);
+  return node.kind === "stateful" && node.spec.kind === "windows" ? closerFor(closingOf(node.spec.shape)) : undefined;
 }
 
 export class QuietTime {
@@ -55,7 +50,7 @@ export class QuietTime {
     this.aggregate = aggregates[0];
     this.isProcessingTime = clock.isProcessingTime === true;
     this.precision = Math.min(3, clock.time.type.precision ?? 3);
-    this.closings = above.flatMap((node) => closingOf(node) ?? []);
+    this.closings = above.flatMap((node) => closerOf(node) ?? []);
     this.grids = above.flatMap((node) =>
       node.kind === "finalAggregate" && node.window ? windowGrid(node.window.spec) : [],
     );

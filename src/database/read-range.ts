@@ -69,7 +69,8 @@ export function readRangeOf(read: StreamRead, stream: Stream, now: number, zone:
   const historyMinTime = Math.max(sought.time, stream.expiry);
   return {
     position: Math.max(stream.trimmedBefore, Math.min(end, Math.floor(ranges.position.min))),
-    historyEnd: end,
+    // A paced replay is to act as the live query did.
+    historyEnd: read.replaySpeed && !read.isTable ? 0 : end,
     end: read.isTable ? Math.min(end, Math.floor(ranges.position.max) + 1) : Infinity,
     times: { min: Math.max(ranges.time.min, historyMinTime), max: ranges.time.max },
     historyMinTime,

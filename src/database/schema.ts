@@ -106,6 +106,12 @@ export class Schema {
     };
   }
 
+  async addStream(...definition: Parameters<Schema["newStreamRecord"]>): Promise<Stream> {
+    const stream = await this.openStream(this.newStreamRecord(...definition));
+    await this.commit({ streams: [...this.record.streams, stream.record] });
+    return stream;
+  }
+
   async commit(changes: Partial<CatalogRecord>): Promise<void> {
     const record = { ...this.record, ...changes, nextId: this.nextId };
     await writeCatalog(this.surroundings.disk, record);

@@ -38,6 +38,8 @@ export function singleStep(node: Compute): (batch: Batch, now: number) => { batc
     needRound: ignore,
     satisfiedAt: ignore,
     awaits: ignore,
+    wakeAt: ignore,
+    arrivedBefore: () => current.now,
     now: () => current.now,
     lookups: [],
     keyTimes: [],

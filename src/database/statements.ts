@@ -9,9 +9,10 @@ import { intervalText } from "../sql/units.ts";
 import type { ViewRecord } from "../storage/catalog-store.ts";
 import type { Engine } from "./engine.ts";
 import { changeFunction } from "./function-statements.ts";
+import { insert } from "./insert-statement.ts";
 import { Results } from "./results.ts";
 import { createStreamSql } from "./stream-definition.ts";
-import { alterStream, createStream, deleteRows, dropStream, insert } from "./stream-statements.ts";
+import { alterStream, copyStream, createStream, deleteRows, dropStream, rename } from "./stream-statements.ts";
 import { changeToken } from "./tokens.ts";
 
 export interface StatementOptions {
@@ -90,6 +91,8 @@ async function change(engine: Engine, script: Script, statement: Change): Promis
   if (statement.kind === "createStream") await createStream(engine, script, statement);
   else if (statement.kind === "createFunction" || statement.kind === "dropFunction")
     await changeFunction(engine, script, statement);
+  else if (statement.kind === "copyStream") await copyStream(engine, statement);
+  else if (statement.kind === "rename") await rename(engine, statement);
   else if (statement.kind === "createView") await views.create(script, statement);
   else if (statement.kind === "pause") await views.setPaused(statement.name, statement.isPaused);
   else if (statement.kind !== "drop") await alterStream(engine, script, statement);

@@ -10,6 +10,7 @@
  *    streams matters, a step reads them all up to one point of the commit order.
  */
 
+import { PacedSource } from "../connectors/streams/paced-source.ts";
 import { RandomSource } from "../connectors/streams/random-source.ts";
 import { type StreamConnectorSpec, streamConnectors } from "../connectors/streams/stream-reader.ts";
 import { type ReadRange, StreamSource } from "../connectors/streams/stream-source.ts";
@@ -17,6 +18,7 @@ import type { Batch } from "../data/batch.ts";
 import { unpack } from "../data/packing.ts";
 import type { Pulse } from "../operators/operator.ts";
 import { aggregationOf, nodesOf, type Plan } from "../plan/nodes.ts";
+import { hasTimers } from "../plan/stateful-nodes.ts";
 import type { Incident } from "../runtime/interfaces.ts";
 import { type Checkpoint, Job } from "../runtime/job.ts";
 import { clocksOf } from "../runtime/shared-state.ts";
@@ -53,6 +55,8 @@ export interface Progress {
   readonly positions: readonly number[];
   readonly watermarks: readonly (number | null)[];
   readonly hasTicked: boolean;
+  /** What the operators' timers went by, if there are any. */
+  readonly arrivedBefore?: number | undefined;
 }
 
 export interface Consumer {
@@ -80,6 +84,7 @@ export class StreamJob {
   private readonly repeats: boolean;
   private readonly needsCommitOrder: boolean;
   private readonly hasKeyClocks: boolean;
+  private readonly hasTimers: boolean;
   /** What the operators have been told of the history's end. */
   private readonly announced = new Set<Pulse>();
   /** The rows that are there must wait for an earlier append to another stream. */
@@ -100,6 +105,12 @@ export class StreamJob {
     const isSummary =
       ranges.every(({ end }) => end < Infinity) && nodesOf(plan).some(({ kind }) => kind === "finalAggregate");
     const pieceRows = isSummary ? SUMMARY_PIECE_ROWS : PIECE_ROWS;
+    const sourceOf = (input: number, stream: Stream): StreamSource => {
+      const speed = plan.inputs[input].read?.replaySpeed;
+      return speed
+        ? new PacedSource(input, stream, ranges[input], pieceRows, speed, surroundings.clock.now)
+        : new StreamSource(input, stream, ranges[input], pieceRows);
+    };
     this.sources = streams.map((stream, input) =>
       stream.record.isRandom
         ? new RandomSource(
@@ -110,11 +121,12 @@ export class StreamJob {
             stream.definition.options.rowsPerSecond,
             surroundings.clock.now,
           )
-        : new StreamSource(input, stream, ranges[input], pieceRows),
+        : sourceOf(input, stream),
     );
     const specs = nodesOf(plan).flatMap((node) => (node.kind === "stateful" ? node.spec : []));
-    this.needsCommitOrder = specs.some((spec) => spec.kind === "order" && spec.release === "step");
+    this.needsCommitOrder = specs.some((spec) => spec.kind === "order" && /step|clock/.test(spec.release));
     this.hasKeyClocks = specs.some((spec) => spec.kind === "clock");
+    this.hasTimers = specs.some(hasTimers);
     const emissions = nodesOf(plan).flatMap((node) => aggregationOf(node)?.emission ?? []);
     this.repeats = emissions.some(({ repeats }) => repeats);
     this.periodMs = Math.min(...emissions.map(({ periodMs }) => periodMs ?? Infinity));
@@ -185,6 +197,7 @@ export class StreamJob {
       positions: this.sources.map(({ position }) => position),
       watermarks: this.quiet.map((_, slot) => this.job.watermarkOf(slot)),
       hasTicked: this.hasTicked,
+      arrivedBefore: this.job.arrivedBefore > -Infinity ? this.job.arrivedBefore : undefined,
     };
   }
 
@@ -199,7 +212,16 @@ export class StreamJob {
     const waits = this.isHeldUp && this.planned.streams.some(({ log }) => log.earliestPendingStamp < Infinity);
     if (!this.isStarted || (this.backlog > 0 && !waits)) return -Infinity;
     const quietAt = this.quiet.map((quiet, slot) => quiet.dueAt(this.job.watermarkOf(slot), this.job.awaitedMs));
-    return Math.min(this.tickAt, this.repeatAt, ...quietAt, ...this.sources.map(({ dueAt }) => dueAt));
+    const wakeAt = this.job.wakeAt <= this.firstUnreadArrival ? this.job.wakeAt : Infinity;
+    return Math.min(wakeAt, this.tickAt, this.repeatAt, ...quietAt, ...this.sources.map(({ dueAt }) => dueAt));
+  }
+
+  /** Of the rows that are durable or on their way to be. */
+  private get firstUnreadArrival(): number {
+    if (!this.hasTimers) return Infinity;
+    const arrivalOf = ({ stream: { log }, position }: StreamSource) =>
+      log.appendAt(position)?.[1] ?? log.earliestPendingArrival;
+    return Math.min(...this.sources.filter(({ rest }) => rest.end === Infinity).map(arrivalOf));
   }
 
   /** Whether a running aggregate has changes that wait for its next tick. */
@@ -217,18 +239,20 @@ export class StreamJob {
       this.job.raise(slot, watermark);
       this.needsCheckpoint ||= isTimeout;
     }
-    await this.job.settle(this.pulsesAtAppends || this.hasKeyClocks ? "append" : "none");
+    if (this.hasTimers) this.job.arrivedBefore = Math.min(clock.now(), this.firstUnreadArrival);
+    await this.job.settle(this.pulsesAtAppends || this.hasKeyClocks || this.hasTimers ? "append" : "none");
     // What that has released may wait to be put in order.
-    if (this.needsCommitOrder && this.quiet.length > 0) await this.job.settle("step");
+    if (this.needsCommitOrder && (this.quiet.length > 0 || this.hasTimers)) await this.job.settle("step");
     if ((this.awaitsTick && forcesTick) || Math.min(this.tickAt, this.repeatAt) <= clock.now()) await this.tick();
   }
 
   /** Goes to where another run of the job had come, and takes the same decisions there. */
-  async replay({ positions, watermarks, hasTicked }: Progress): Promise<void> {
+  async replay({ positions, watermarks, hasTicked, arrivedBefore = -Infinity }: Progress): Promise<void> {
     while (!this.isComplete && this.sources.some(({ position }, i) => position < positions[i]))
       await this.read(positions, false);
     for (const [slot, watermark] of watermarks.entries()) this.job.raise(slot, watermark ?? -Infinity);
     await this.announce();
+    this.job.arrivedBefore = arrivedBefore;
     await this.job.settle(this.sources.some(({ holdsTime }) => holdsTime) ? "step" : "append");
     if (hasTicked) await this.tick();
   }

@@ -1,26 +1,25 @@
-/** The statements that make, change and fill streams. */
+/** The statements that make, change and empty streams. */
 
 import { fail } from "../data/errors.ts";
 import { byName, hasName } from "../data/names.ts";
-import type { Value } from "../data/value.ts";
 import { DELTA_FIELD, EVENT_TIME_FIELD } from "../plan/catalog.ts";
 import type { Table } from "../sql/ast.ts";
 import {
   type CreateStream,
   called,
   type Expr,
-  type Insert,
   type Name,
   queryOf,
   type Script,
   type Statement,
   type Ttl,
 } from "../sql/ast.ts";
+import { tokenize } from "../sql/lexer.ts";
+import { quotedName } from "../sql/sql-text.ts";
 import type { StreamRecord } from "../storage/catalog-store.ts";
 import type { Engine } from "./engine.ts";
-import type { IncomingRows } from "./incoming-rows.ts";
-import { evaluate } from "./single-step.ts";
-import type { InsertResult, Stream } from "./stream.ts";
+import type { Schema } from "./schema.ts";
+import type { Stream } from "./stream.ts";
 import { defineStream, optionsOf, type StreamDefinition } from "./stream-definition.ts";
 
 type Of<Kind extends Statement["kind"]> = Extract<Statement, { kind: Kind }>;
@@ -40,12 +39,43 @@ function checkTtl(ttl: Ttl | undefined, { timeColumn }: StreamDefinition): void 
   }
 }
 
-export async function createStream({ schema }: Engine, script: Script, statement: CreateStream): Promise<void> {
-  const { name, ifNotExists, columns, ttl, settingSpans, primaryKey, isRandom } = statement;
+/** False if the name is taken and that is no error. */
+function isFree(schema: Schema, name: Name, ifNotExists: boolean): boolean {
   const { view, stream } = schema.find(name.text);
-  if (view ?? stream) return ifNotExists ? undefined : fail("exists", `${name.text} exists already`, name.span);
+  if (view ?? stream) return ifNotExists ? false : fail("exists", `${name.text} exists already`, name.span);
   if (/^_tp_/i.test(name.text))
     fail("reserved_name", "names that start with _tp_ are the system's", name.span, "choose another");
+  return true;
+}
+
+export async function copyStream({ schema }: Engine, { name, ifNotExists, model }: Of<"copyStream">): Promise<void> {
+  if (!isFree(schema, name, ifNotExists)) return;
+  const { record } = schema.keptStream(model);
+  await schema.addStream({ ...record, name: name.text }, record.columns);
+}
+
+/** Views hold their SQL as text, so a stream that one uses keeps its names. */
+export async function rename({ schema, views }: Engine, { name, column, to }: Of<"rename">): Promise<void> {
+  const stream = schema.plainStream(name);
+  const { record } = stream;
+  if (/^_tp_/i.test(record.name)) fail("in_use", `${record.name} is the system's`, name.span);
+  views.refuseIfUsed(name, record.name, "renamed", stream);
+  if (column === undefined)
+    return isFree(schema, to, false) ? commitStream(schema, { ...record, name: to.text }) : undefined;
+  const old = byName(record.columns).find(column.text);
+  if (old === undefined || /^_tp_/.test(old.name))
+    fail("unknown_column", `${record.name} has no column "${column.text}" of its own`, column.span);
+  const sql = quotedName(to.text) + old.sql.slice(tokenize(old.sql, record.dialect)[0].end);
+  await commitStream(schema, {
+    ...record,
+    columns: record.columns.map((each) => (each === old ? { ...old, name: to.text, sql } : each)),
+    primaryKey: record.primaryKey?.map((key) => (hasName([key], old.name) ? to.text : key)),
+  });
+}
+
+export async function createStream({ schema }: Engine, script: Script, statement: CreateStream): Promise<void> {
+  const { name, ifNotExists, columns, ttl, settingSpans, primaryKey, isRandom } = statement;
+  if (!isFree(schema, name, ifNotExists)) return;
   const needsDelta =
     optionsOf(statement.settings).mode?.startsWith("changelog") &&
     !columns.some((column) => column.name.text === DELTA_FIELD);
@@ -197,70 +227,5 @@ async function removeRows(engine: Engine, stream: Stream, positions: Float64Arra
     // Rows that have expired cannot be matched, but may be ones that were meant, so they go too.
     const hasAny = segment.extents.some(({ end, minTime }) => positions[next] < end || minTime < expiry);
     if (hasAny) await stream.log.removeFrom(segment, isKept);
-  }
-}
-
-function insertedNames({ definition }: Stream, { name: target, columns }: Insert, count: number): string[] {
-  const all = [
-    ...definition.profile.columns
-      .filter(({ definition: { isAlias } }) => !isAlias)
-      .map(({ definition: { name } }) => name.text),
-    EVENT_TIME_FIELD,
-  ].sort((a, b) => Number(a === DELTA_FIELD) - Number(b === DELTA_FIELD));
-  if (columns === undefined) return all.slice(0, Math.max(count, all.indexOf(EVENT_TIME_FIELD)));
-  const names = columns.flatMap((column) => {
-    if (column.kind !== "star") return column.kind === "reference" ? column.name : [];
-    const except = column.except.map(({ text }) => text);
-    return all.filter((name) => !hasName(except, name));
-  });
-  return new Set(names).size < names.length ? fail("bad_row", "a column is listed twice", target.span) : names;
-}
-
-export async function insert(engine: Engine, script: Script, statement: Insert): Promise<InsertResult> {
-  const { name, source, key } = statement;
-  const stream = engine.writable(name);
-  const checkWidth = (names: readonly string[], count: number, span: Name["span"]) => {
-    if (count !== names.length)
-      fail(
-        "bad_row",
-        `this gives ${count} values for ${names.length} columns`,
-        span,
-        `the columns are ${names.join(", ")}`,
-      );
-  };
-  if (Array.isArray(source)) {
-    const names = insertedNames(stream, statement, source[0].length);
-    for (const row of source) checkWidth(names, row.length, row[0].span);
-    const computed = evaluate(
-      script,
-      engine.schema.catalog(),
-      source.flat().filter(({ kind }) => kind !== "literal"),
-      engine.surroundings.clock.now(),
-    ).reverse();
-    const rows = source.map((row) =>
-      row.map((expr) => (expr.kind === "literal" ? expr.value : (computed.pop() as Value))),
-    );
-    return stream.write((incoming) => incoming.addValues(names, rows), { key });
-  }
-  const results = engine.subscribe({ ...script, statements: [source] });
-  try {
-    if (results.isLive)
-      fail(
-        "never_ends",
-        "this query never ends",
-        source.span,
-        "read table(stream), or create a materialized view INTO the stream",
-      );
-    const names = insertedNames(stream, statement, results.columns.length);
-    checkWidth(names, results.columns.length, source.span);
-    const columns = results.columns.map(({ index }, i) => ({ name: names[i], index }));
-    const batches = await results.all();
-    const fill = (incoming: IncomingRows) => {
-      incoming.addValues(names, []);
-      for (const batch of batches) incoming.addBatch(columns, batch);
-    };
-    return await engine.writable(name).write(fill, { key });
-  } finally {
-    results.end();
   }
 }

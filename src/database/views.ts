@@ -4,6 +4,7 @@ import { fail } from "../data/errors.ts";
 import { byName } from "../data/names.ts";
 import { firstSelect } from "../plan/bind-query.ts";
 import { EVENT_TIME_FIELD } from "../plan/catalog.ts";
+import { querySettings } from "../plan/settings.ts";
 import type { CreateView, Name, Script } from "../sql/ast.ts";
 import { parseScript } from "../sql/script-parser.ts";
 import { quotedName, typeSql } from "../sql/sql-text.ts";
@@ -118,7 +119,7 @@ export class Views {
       id: schema.newId(),
       target: target.record.id,
       ownsTarget: named === undefined,
-      isPaused: false,
+      isPaused: querySettings(statement.query).pause_on_start === true,
     };
     const view = { ...draft, materialized };
     const [fresh, previous] = [this.materializerFor(view, materialized), this.of(old)];
@@ -143,7 +144,8 @@ export class Views {
       if (old?.materialized?.isPaused === false) previous?.start();
       throw error;
     }
-    fresh.start();
+    if (materialized.isPaused) await fresh.stop();
+    else fresh.start();
     if (old !== undefined) await this.discard(old, "was replaced; query it again");
   }
 
@@ -173,10 +175,7 @@ export class Views {
       reason: "string",
       row: "string",
     }).map(([name, type]) => ({ name, sql: `${name} ${type}` }));
-    const { record } = await schema.openStream(
-      schema.newStreamRecord({ name: REJECTS_STREAM, dialect: "timeplus", settings: [] }, columns),
-    );
-    await schema.commit({ streams: [...schema.record.streams, record] });
+    await schema.addStream({ name: REJECTS_STREAM, dialect: "timeplus", settings: [] }, columns);
   }
 
   /** It keeps the retention of the view that it replaces. */

@@ -39,13 +39,24 @@ const rounding = (dialect: Dialect, rule: HalfRule, halves: string, result: stri
   ],
 });
 
+function cutTo(x: Numeric, digits: number, cut: (x: number) => number): Numeric {
+  const nearest = round(x, digits, () => true);
+  if (nearest === x || nearest < x === cut(x < 0 ? -0.5 : 0.5) < (x < 0 ? -0.5 : 0.5)) return nearest;
+  const sign = nearest < x ? 1 : -1;
+  if (typeof nearest === "bigint") return fromBigInt(nearest + BigInt(sign) * 10n ** BigInt(-digits));
+  return round(nearest + sign * 10 ** -digits, digits, () => true);
+}
+
 const wholeBy = (names: string[], cut: (x: number) => number, summary: string, result: string): ScalarFunction => ({
   names,
-  params: ["x:number"],
+  params: ["x:number", "digits:count?"],
   returns: "first",
-  call: (x: Numeric) => (typeof x === "bigint" ? x : cut(x) + 0),
+  call: (x: Numeric, digits = 0) => (digits !== 0 ? cutTo(x, digits, cut) : typeof x === "bigint" ? x : cut(x) + 0),
   summary,
-  examples: [[`${names[0]}(-2.5)`, result]],
+  examples: [
+    [`${names[0]}(-2.5)`, result],
+    [`${names[0]}(-0.25, 1)`, String(Number(result) / 10)],
+  ],
 });
 
 const ofFloat = (
@@ -109,7 +120,7 @@ export const MATH: readonly ScalarFunction[] = [
     summary: "-1, 0 or 1.",
     examples: [["sign(-0.5)", "-1"]],
   },
-  rounding("timeplus", (odd) => odd, "to the even digit", "2"),
+  rounding("timeplus", (odd) => odd, "to the even digit in a float, and otherwise away from zero", "2"),
   rounding("asa", () => true, "away from zero", "3"),
   wholeBy(["floor"], Math.floor, "Rounds down.", "-3"),
   wholeBy(["ceil", "ceiling"], Math.ceil, "Rounds up.", "-2"),

@@ -4,6 +4,7 @@ import { checkLength } from "./bounds.ts";
 import type { ScalarFunction } from "./definition.ts";
 import { characterCount, replaceAll, splitPart } from "./text-cells.ts";
 
+const NOT_ASCII = /\P{ASCII}/u;
 const SURROGATE = /[\ud800-\udfff]/;
 
 /** Positions count code points, so text with surrogate pairs is taken apart first. */
@@ -60,6 +61,33 @@ const transform = (
   summary,
   examples: [[`${names.split(" ")[0]}('${example}')`, JSON.stringify(result)]],
 });
+
+function caseChanges(
+  name: string,
+  change: (text: string) => string,
+  example: string,
+  inAscii: string,
+): ScalarFunction[] {
+  const ofAscii = (text: string) => (NOT_ASCII.test(text) ? text.replace(/[a-z]+/gi, change) : change(text));
+  const ofAll = (names: string) => transform(names, change, `Every letter in ${name} case.`, example, change(example));
+  const names = `${name} ${name[0]}case`;
+  return [
+    { ...transform(names, ofAscii, `The letters A to Z in ${name} case.`, example, inAscii), dialect: "timeplus" },
+    { ...ofAll(names), dialect: "asa" },
+    ofAll(`${name}_utf8`),
+  ];
+}
+
+/** The characters that start within these bytes, so that none is cut in two. */
+function byteSlice(text: string, from: number, length = Infinity): string {
+  const size = Buffer.byteLength(text);
+  const start = from > 0 ? from - 1 : from < 0 ? Math.max(0, size + from) : size;
+  const end = Math.max(start, length < 0 ? size + length : start + length);
+  if (size === text.length) return text.slice(start, end);
+  const bytes = Buffer.from(text);
+  const boundary = (at: number): number => (bytes[at] >> 6 === 2 ? boundary(at + 1) : at);
+  return bytes.toString("utf8", boundary(start), boundary(Math.min(end, size)));
+}
 
 const test = (
   names: string[],
@@ -122,8 +150,8 @@ export const TEXT: readonly ScalarFunction[] = [
     summary: "Joins the parts that are not NULL, with a separator.",
     examples: [["concat_ws('-', 'a', null, 'b')", '"a-b"']],
   },
-  transform("lower lcase", (text) => text.toLowerCase(), "Lower case.", "ÄB", "äb"),
-  transform("upper ucase", (text) => text.toUpperCase(), "Upper case.", "äb", "ÄB"),
+  ...caseChanges("lower", (text) => text.toLowerCase(), "ÄB", "Äb"),
+  ...caseChanges("upper", (text) => text.toUpperCase(), "äb", "äB"),
   {
     ...transform(
       "trim",
@@ -160,13 +188,23 @@ export const TEXT: readonly ScalarFunction[] = [
     dialect: "timeplus",
     params: ["text:string", "from:count", "length:count?"],
     returns: STRING,
-    call: (text: string, from: number, length?: number) =>
-      slice(slice(text, from > 0 ? from - 1 : from || text.length), 0, length),
-    summary: "Part of the text. Characters count from 1, or back from the end if `from` is negative.",
+    call: byteSlice,
+    summary:
+      "Part of the text. Bytes count from 1, or back from the end if `from` is negative. A character goes with its first byte.",
     examples: [
       ["substr('meter', 2, 3)", '"ete"'],
       ["substr('meter', -2)", '"er"'],
+      ["substr('été', 3, 2)", '"té"'],
     ],
+  },
+  {
+    names: ["substring_utf8"],
+    params: ["text:string", "from:count", "length:count?"],
+    returns: STRING,
+    call: (text: string, from: number, length?: number) =>
+      slice(slice(text, from > 0 ? from - 1 : from || text.length), 0, length),
+    summary: "Part of the text. Characters count from 1, or back from the end if `from` is negative.",
+    examples: [["substring_utf8('été', 2, 1)", '"t"']],
   },
   {
     names: ["substring", "substr"],
@@ -236,18 +274,37 @@ export const TEXT: readonly ScalarFunction[] = [
   },
   {
     names: ["position", "strpos", "instr"],
+    dialect: "timeplus",
+    params: ["text:string", "part:string", "from:count?"],
+    returns: INT,
+    call: (text: string, part: string, from = 1) =>
+      1 + (NOT_ASCII.test(text) ? Buffer.from(text) : text).indexOf(part, Math.max(0, from - 1)),
+    summary: "The byte at which the part first occurs, from 1; 0 if it does not.",
+    examples: [["position('été', 't')", "3"]],
+  },
+  {
+    names: ["position", "strpos", "instr"],
+    dialect: "asa",
     params: ["text:string", "part:string", "from:count?"],
     returns: INT,
     call: position,
-    summary: "Where the part first occurs, from 1; 0 if it does not.",
-    examples: [["position('meter', 'e', 3)", "4"]],
+    summary: "The character at which the part first occurs, from 1; 0 if it does not.",
+    examples: [["position('été', 't')", "2"]],
+  },
+  {
+    names: ["position_utf8"],
+    params: ["text:string", "part:string", "from:count?"],
+    returns: INT,
+    call: position,
+    summary: "`position` in characters.",
+    examples: [["position_utf8('mètre', 'e', 3)", "5"]],
   },
   {
     names: ["charindex"],
     params: ["part:string", "text:string", "from:count?"],
     returns: INT,
     call: (part: string, text: string, from?: number) => position(text, part, from),
-    summary: "`position` with the part first.",
+    summary: "`position_utf8` with the part first.",
     examples: [["charindex('t', 'meter')", "3"]],
   },
   test(["starts_with"], (text, part) => text.startsWith(part), "starts with", "me"),

@@ -13,6 +13,15 @@ function asaTypeOf(value: Value): string {
   return isInstant(value) ? "datetime" : typeof value === "boolean" ? "bit" : "nvarchar(max)";
 }
 
+function sqlText(value: Value): string {
+  if (Array.isArray(value)) return `[${value.map(sqlText).join(",")}]`;
+  if (value instanceof Map) return `{${[...value].map((pair) => pair.map(sqlText).join(":")).join(",")}}`;
+  if (value === null) return "NULL";
+  return typeof value === "string" || isInstant(value)
+    ? `'${toText(value, UTC).replace(/['\\]/g, "\\$&")}'`
+    : String(value);
+}
+
 const lengthOf = (value: Value): number =>
   Array.isArray(value) ? value.length : value instanceof Map ? value.size : Buffer.byteLength(toText(value, UTC));
 
@@ -51,6 +60,14 @@ export const VALUES: readonly ScalarFunction[] = [
   emptiness("not_empty", false),
   extreme("greatest", 1, "7.5"),
   extreme("least", -1, "2"),
+  {
+    names: ["to_sql_text"],
+    params: ["value:any"],
+    returns: STRING,
+    call: sqlText,
+    summary: "The value as an SQL literal, which is also what `to_string` gives for an array.",
+    examples: [["to_string(['a', 1, null])", `"['a',1,NULL]"`]],
+  },
   {
     names: ["gettype"],
     params: ["value:any"],

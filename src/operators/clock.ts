@@ -52,18 +52,19 @@ export class Judge {
     this.verdicts.reserve(length);
     this.verdicts.tags.fill(this.spec.policy.kind === "delay" ? FLOAT_TAG : TIME_TAG, 0, length);
     this.selection.reserve(length);
-    this.kept = length;
+    this.kept = this.spec.policy.kind === "delay" || this.spec.isFloor ? length : 0;
   }
 
   forget(place: number): void {
     this.appends[place] = NaN;
   }
 
-  judge(batch: Batch, state: Float64Array): void {
+  /** A batch may be judged in several runs of rows, in order. */
+  judge(batch: Batch, state: Float64Array, from = 0, to = batch.length): void {
     const { policy, isFloor } = this.spec;
-    if (policy.kind === "delay") this.follow(batch, state, policy);
+    if (policy.kind === "delay") this.follow(batch, state, policy, from, to);
     else if (isFloor) this.followArrivals(batch, state, policy.lateArrivalMs);
-    else this.enforce(batch, state, policy);
+    else this.enforce(batch, state, policy, from, to);
   }
 
   /** The rows that are kept, with their verdicts. */
@@ -75,14 +76,20 @@ export class Judge {
     return ref && columns[indexOf(this.inputs, ref)];
   }
 
-  private follow(batch: Batch, state: Float64Array, { delayMs, isDeclared }: TimePolicy & { kind: "delay" }): void {
+  private follow(
+    batch: Batch,
+    state: Float64Array,
+    { delayMs, isDeclared }: TimePolicy & { kind: "delay" },
+    from: number,
+    to: number,
+  ): void {
     const { places, spec, beforeAppend } = this;
     const [appends, arrivals] = [this.columnOf(batch, spec.append)?.numbers, this.columnOf(batch, spec.arrival)];
     const times = (this.columnOf(batch, spec.time) as Column).numbers;
     const verdicts = this.verdicts.numbers;
     const now = this.host.now();
     let futureCount = 0;
-    for (let row = 0; row < batch.length; row++) {
+    for (let row = from; row < to; row++) {
       const place = places[row];
       const time = times[row];
       const arrival = arrivals === undefined || arrivals.tags[row] === NULL_TAG ? now : arrivals.numbers[row];
@@ -114,12 +121,13 @@ export class Judge {
     batch: Batch,
     state: Float64Array,
     { disorderMs, lateArrivalMs, adjusts }: TimePolicy & { kind: "tolerances" },
+    from: number,
+    to: number,
   ): void {
     const arrivals = this.columnOf(batch, this.spec.arrival);
     const times = (this.columnOf(batch, this.spec.time) as Column).numbers;
     const now = this.host.now();
-    this.kept = 0;
-    for (let row = 0; row < batch.length; row++) {
+    for (let row = from; row < to; row++) {
       const place = this.places[row];
       const time = times[row];
       // Without an arrival time, a row is neither early nor a late arrival.

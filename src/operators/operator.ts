@@ -62,6 +62,10 @@ export interface Host {
   /** The operator will have something to do when its watermark has moved this much further. */
   awaits(ms: number): void;
   now(): number;
+  /** Every row that arrived before this time has been read. Timers go by it, so that a replay fires the same ones. */
+  arrivedBefore(): number;
+  /** The operator will have something to do once `arrivedBefore` has reached this time. */
+  wakeAt(time: number): void;
   /** By their index in the plan. */
   readonly lookups: readonly LookupTable[];
   /** By a key clock's id, the keys whose time has moved in this round, each followed by its watermark. */

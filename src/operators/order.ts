@@ -1,6 +1,7 @@
 import type { Batch } from "../data/batch.ts";
 import { allRows, batchRowsFor } from "../data/batch.ts";
 import { Column } from "../data/column.ts";
+import { firstIndex } from "../data/search.ts";
 import { INT_TAG } from "../data/tags.ts";
 import type { Order, Stateful } from "../plan/stateful-nodes.ts";
 import { AT_END, Deadlines } from "./deadlines.ts";
@@ -28,6 +29,9 @@ export class OrderOperator implements StatefulOperator {
   /** Rows that are due and sorted, for which the last round had no room. */
   private ready: Int32Array = new Int32Array(0);
   private passed = -Infinity;
+  /** Under `clock`, the latest deadline so far, and watermarks that wait for the rows which came before them. */
+  private latest = -Infinity;
+  private readonly waiting: { readonly until: number; readonly watermark: number }[] = [];
 
   constructor({ spec, input: { columns } }: Stateful<Order>, next: Operator, host: Host) {
     this.spec = spec;
@@ -45,18 +49,42 @@ export class OrderOperator implements StatefulOperator {
     const { columns, length } = batch;
     const { serials, deadlines, spec, keyTimes } = this;
     const ids = this.store.addAll(batch);
-    const times = spec.release === "watermark" ? columns[this.keys[0].index].numbers : undefined;
+    const isByClock = spec.release === "clock";
+    const times = spec.release === "watermark" || isByClock ? columns[this.keys[0].index].numbers : undefined;
     for (let row = 0; row < length; row++) {
       const id = ids[row];
       serials.reserve(id + 1);
       serials.setScalar(id, INT_TAG, this.serial + row);
-      deadlines.set(id, times === undefined ? AT_END : times[row] + spec.waitMs);
+      const deadline =
+        times === undefined ? AT_END : isByClock ? Math.floor(times[row] / 1000) + 1 : times[row] + spec.waitMs;
+      deadlines.set(id, deadline);
+      if (isByClock) this.latest = Math.max(this.latest, deadline);
       keyTimes?.add(id, columns, row);
     }
     this.serial += length;
   }
 
+  private advanceByClock(watermark: number, pulse: Pulse): void {
+    const { deadlines, host, waiting } = this;
+    const now = watermark === Infinity ? Infinity : host.arrivedBefore();
+    this.ready = this.sorted(deadlines.takeDue(now));
+    this.emit(Infinity);
+    if (watermark > (waiting.at(-1)?.watermark ?? this.passed)) waiting.push({ until: this.latest, watermark });
+    for (const due of waiting.splice(
+      0,
+      firstIndex(waiting, ({ until }) => until > now),
+    ))
+      this.passed = due.watermark;
+    host.wakeAt(deadlines.least);
+    this.next.advance(this.passed, pulse);
+  }
+
   advance(watermark: number, pulse: Pulse): void {
+    if (this.spec.release === "clock") this.advanceByClock(watermark, pulse);
+    else this.advanceByInput(watermark, pulse);
+  }
+
+  private advanceByInput(watermark: number, pulse: Pulse): void {
     const { deadlines, host } = this;
     const { release } = this.spec;
     const isTimed = release === "watermark";

@@ -2,11 +2,11 @@
 
 import { cellValue, isTrue } from "../data/cells.ts";
 import type { Column } from "../data/column.ts";
-import { BOOL_TAG, INT_TAG } from "../data/tags.ts";
+import { BOOL_TAG, INT_TAG, NULL_TAG, TIME_TAG } from "../data/tags.ts";
 import type { Value } from "../data/value.ts";
 import type { Ref } from "../plan/expr.ts";
 import { indexOf } from "../plan/nodes.ts";
-import type { Analytic, Frame, Lag, Numbering } from "../plan/stateful-nodes.ts";
+import type { Analytic, Frame, Lag, Numbering, SessionShape } from "../plan/stateful-nodes.ts";
 import type { SavedGroup, WriteResults } from "./aggregate-states.ts";
 import { StateLayout, States } from "./aggregate-states.ts";
 import type { SavedFrame } from "./frames.ts";
@@ -28,6 +28,7 @@ export interface RowFunction<Saved = unknown> {
 export function rowFunction({ call, time }: Analytic, inputs: readonly Ref[], outputs: readonly Column[]): RowFunction {
   const timeAt = time ? indexOf(inputs, time) : -1;
   if (call.kind === "lag") return lag(call, timeAt, inputs, outputs);
+  if (call.kind === "session") return sessionSoFar(call.shape, timeAt, inputs, outputs);
   if (call.kind !== "frame") return numbering(call, outputs[0]);
   const layout = new StateLayout([call.call]);
   const write = layout.compileResults(outputs);
@@ -75,6 +76,42 @@ function lag(
       histories[key] = history;
     },
     byteSize: () => histories.length * (64 + 32 * length),
+  };
+}
+
+/** A key's state is the start and the last time of its session, if one is open. */
+function sessionSoFar(
+  { gapMs, maxMs, bounds }: SessionShape,
+  timeAt: number,
+  inputs: readonly Ref[],
+  [starts, ends]: readonly Column[],
+): RowFunction<readonly [start: number, last: number] | undefined> {
+  const sessions: (readonly [number, number] | undefined)[] = [];
+  const [openAt, closeAt] = [bounds?.open, bounds?.close].map((ref) => (ref ? indexOf(inputs, ref) : -1));
+  const endOf = ([start, last]: readonly [number, number]) => Math.min(last + gapMs, start + maxMs);
+  return {
+    open(key) {
+      sessions[key] = undefined;
+    },
+    add(key, columns, row) {
+      const time = columns[timeAt].numbers[row];
+      let session = sessions[key];
+      if (session && time >= endOf(session)) session = undefined;
+      const closes = session !== undefined && closeAt >= 0 && isTrue(columns[closeAt], row);
+      if (closes && !bounds?.includesClose) session = undefined;
+      const isLast = closes && session !== undefined;
+      const opens = session === undefined && (openAt < 0 || isTrue(columns[openAt], row));
+      session = opens ? [time, time] : session && [Math.min(session[0], time), Math.max(session[1], time)];
+      sessions[key] = isLast ? undefined : session;
+      const tag = session === undefined || (opens && bounds?.includesOpen === false) ? NULL_TAG : TIME_TAG;
+      starts.setScalar(row, tag, session?.[0] ?? 0);
+      ends.setScalar(row, tag, session && !isLast ? endOf(session) : time + 1);
+    },
+    save: (key) => sessions[key],
+    load(key, session) {
+      sessions[key] = session;
+    },
+    byteSize: () => 64 * sessions.length,
   };
 }
 

@@ -8,6 +8,7 @@ import { eventTiming, timePolicy, withWatermark } from "./bind-clock.ts";
 import { isInMilliseconds } from "./bind-window.ts";
 import { isLive } from "./context.ts";
 import type { Ref } from "./expr.ts";
+import { ordinalOf } from "./expr.ts";
 import type { SortKey } from "./nodes.ts";
 import { indexOf, rising } from "./nodes.ts";
 import { dropLate, inArrivalOrder, inSortedOrder, inTimeOrder } from "./placement.ts";
@@ -35,8 +36,13 @@ export function addNumbering(
 export const keysOf = (scope: RowsScope, over: ast.Over | undefined): readonly Ref[] =>
   over?.partitionBy.length ? over.partitionBy.map((key) => scope.define(key)) : scope.substreamKeys;
 
+export const sortKeyOf = (rows: Rows, ref: Ref, direction: Omit<SortKey, "ref">): SortKey => ({
+  ref: rows.steps.define(ordinalOf(ref), ref.label),
+  ...direction,
+});
+
 export const sortKeysOf = (scope: RowsScope, orderBy: readonly ast.Ordering[]): SortKey[] =>
-  orderBy.map(({ expr, ...direction }) => ({ ref: scope.define(expr), ...direction }));
+  orderBy.map(({ expr, ...direction }) => sortKeyOf(scope, scope.define(expr), direction));
 
 /** If the keys hold a window's start or end, its end, which the watermark will reach when all its rows are there. */
 export function windowEndAmong(rows: Rows, keys: readonly Ref[]): Ref | undefined {

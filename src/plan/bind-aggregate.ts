@@ -21,7 +21,7 @@ import { cast, coerce } from "./coercion.ts";
 import type { Context } from "./context.ts";
 import { javaScriptFunction } from "./context.ts";
 import type { Expr, LiteralValue } from "./expr.ts";
-import { calculate, choose, float, literal } from "./expr.ts";
+import { calculate, choose, float, literal, ordinalOf } from "./expr.ts";
 import type { AggregateCall } from "./nodes.ts";
 import type { Rows } from "./rows.ts";
 
@@ -34,6 +34,8 @@ export interface BoundAggregate {
   /** The conditions under which a row counts. */
   readonly conditions: readonly Expr[];
   readonly byArrival: boolean;
+  /** It is computed on the values with their signs turned. */
+  readonly isNegated?: boolean | undefined;
   readonly type: DataType;
 }
 
@@ -72,9 +74,9 @@ function writtenArgs(
   if (name === "collecttop") return [given[1] ?? row, ...given.slice(0, 1), ...given.slice(2)];
   if (order || name === "collect") return given.length > 0 ? given : [row];
   if (!name.startsWith("percentile") || !over?.orderBy.length) return given;
-  if (over.orderBy.length > 1 || over.orderBy[0].descending)
-    fail("arguments", "a percentile is ordered by one rising key", over.span);
-  return [over.orderBy[0].expr, ...given];
+  const [{ expr, descending }, ...others] = over.orderBy;
+  if (others.length > 0) fail("arguments", "a percentile is ordered by one key", over.span);
+  return [descending ? called("negate", [expr], expr.span) : expr, ...given];
 }
 
 export function bindAggregate(scope: Scope, call: ast.Call): BoundAggregate {
@@ -140,7 +142,12 @@ export function bindAggregate(scope: Scope, call: ast.Call): BoundAggregate {
       args.map((arg) => arg.type),
     ),
   );
-  return { ...builtInAggregate(context, definition.names[0], args, constants), conditions: conditions() };
+  const isNegated = name.startsWith("percentile") && over?.orderBy[0]?.descending;
+  const bound =
+    /^(min|max)$/.test(name) && args[0].type.labels
+      ? builtInAggregate(context, `arg_${name}`, [args[0], ordinalOf(args[0])])
+      : builtInAggregate(context, definition.names[0], args, constants);
+  return { ...bound, conditions: conditions(), isNegated };
 }
 
 const constantOf = ({ expr, span }: Located): LiteralValue =>
@@ -177,6 +184,7 @@ export function aggregateValue(
 ): Expr {
   const { aggregate, name, args } = bound;
   if (typeof aggregate !== "number") return cast(context, { expr: outputOf(bound), span }, aggregate.returns);
+  if (bound.isNegated) return calculate(float(0), "-", outputOf(bound));
   const scale = name === "sum" ? args[0].type.scale : undefined;
   if (scale === undefined) return outputOf(bound);
   // Decimals add up as whole numbers of their last digit.

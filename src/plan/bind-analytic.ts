@@ -20,7 +20,7 @@ import { coerce, labelOf } from "./coercion.ts";
 import type { Expr, Ref } from "./expr.ts";
 import { calculate, choose, compare, float, literal, logic, orElse } from "./expr.ts";
 import { rising } from "./nodes.ts";
-import { flowOf, inSortedOrder } from "./placement.ts";
+import { flowOf, inArrivalOrder, inSortedOrder } from "./placement.ts";
 import type { Rows, RowsScope } from "./rows.ts";
 import type { Lag } from "./stateful-nodes.ts";
 
@@ -184,4 +184,20 @@ export function bindEmitVersion(rows: Rows, span: Span): Expr {
     "-",
     literal(1, INT),
   );
+}
+
+/** Without an aggregate, rows pass at once with their session as it is known so far. */
+export function addSessionsSoFar(scope: RowsScope): void {
+  const { windowing } = scope.relation;
+  if (windowing?.shape.kind !== "session") return;
+  const { shape, start, end, timing } = windowing;
+  const keys = scope.substreamKeys;
+  inArrivalOrder(scope, keys);
+  addAnalytic(
+    scope,
+    { keys, time: timing.time, peers: undefined, expiry: undefined },
+    { kind: "session", shape, output: start, end },
+  );
+  if (shape.bounds) scope.steps.filter(logic("not", logic("isNull", start)), "the row is in a session");
+  scope.change({ windowing: undefined });
 }

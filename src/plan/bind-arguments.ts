@@ -69,10 +69,20 @@ export function zoneOf(arg: ast.Expr): string {
   );
 }
 
+/** A number, or arithmetic on numbers; NaN for anything else. */
+export function constantNumber(expr: ast.Expr): number {
+  if (expr.kind === "literal") return typeof expr.value === "number" ? expr.value : NaN;
+  if (expr.kind !== "call") return NaN;
+  const [a, b] = expr.args.map(constantNumber);
+  return (
+    new Map(Object.entries({ plus: a + b, minus: a - b, multiply: a * b, divide: a / b, negate: -a })).get(expr.name) ??
+    NaN
+  );
+}
+
 export function numberOf(arg: ast.Expr, what: string): number {
-  return arg.kind === "literal" && typeof arg.value === "number"
-    ? arg.value
-    : fail("arguments", `${what} must be a number`, arg.span);
+  const value = constantNumber(arg);
+  return Number.isNaN(value) ? fail("arguments", `${what} must be a number`, arg.span) : value;
 }
 
 export function checkedInterval(interval: Interval, span: Span): Interval {

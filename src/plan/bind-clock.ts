@@ -9,6 +9,7 @@ import type { ClockSpec, TimePolicy } from "./nodes.ts";
 import { flowOf, inArrivalOrder, place } from "./placement.ts";
 import type { Relation, Timing } from "./relation.ts";
 import type { Rows } from "./rows.ts";
+import type { KeyTimeout } from "./stateful-nodes.ts";
 
 /** Undefined if the inputs are complete, so that nothing in them is late. */
 export function timePolicy(context: Context, inputs: readonly string[], span: Span): TimePolicy | undefined {
@@ -109,16 +110,25 @@ export function withWatermark(rows: Rows, time: Ref, span: Span, followsResults 
       "over another window's results, use its window_start or window_end as the time",
     );
   }
-  if (hasTimeout)
+  if (hasTimeout && keyTimeoutOf(rows) === undefined)
     fail(
       "unsupported",
-      `EMIT TIMEOUT cannot follow ${time.label} after a join or an analytic function`,
+      `EMIT TIMEOUT cannot follow ${time.label} after rows have been put in another order`,
       span,
       "use the event time",
     );
   const append = rows.appendRef();
   inArrivalOrder(rows, []);
   return addKeyClock(rows, [], { policy, time, arrival: undefined, append }, false);
+}
+
+/** What EMIT TIMEOUT asks, if the rows still know when they arrived. */
+function keyTimeoutOf(rows: Rows): KeyTimeout | undefined {
+  const { context, relation } = rows;
+  const { timeoutMs: ms, session } = context.emit ?? {};
+  if (ms === undefined || session || !readsLiveStream(context, relation.inputs)) return undefined;
+  const [stamp] = rows.arrivalRefs();
+  return context.stamps.has(stamp.id) ? { ms, stamp, closings: [] } : undefined;
 }
 
 function addKeyClock(
@@ -129,12 +139,20 @@ function addKeyClock(
 ): Timing {
   const { context, relation } = rows;
   const clock = { ...own, partition: undefined, verdict: verdictFor(context, own.policy, own.time) };
-  const id = context.namer.clockId();
+  const [id, timeout] = [context.namer.clockId(), keyTimeoutOf(rows)];
   rows.addStateful(
-    { kind: "clock", ...clock, id, keys, hasFloor, waitsForAppends: readsLiveStream(context, relation.inputs) },
+    {
+      kind: "clock",
+      ...clock,
+      id,
+      keys,
+      hasFloor,
+      timeout,
+      waitsForAppends: readsLiveStream(context, relation.inputs),
+    },
     { keyTimes: keys.length > 0 ? { clock: id, keys } : undefined, timingOf: undefined },
   );
-  return { ...timingAfter(clock), clock: { ...clock, isGathered: true } };
+  return { ...timingAfter(clock), clock: { ...clock, isGathered: true }, timeout };
 }
 
 /** Gives each key a watermark of its own. The clock that `timing` came from is left to follow only what holds for all. */

@@ -23,14 +23,14 @@ import type * as ast from "../sql/ast.ts";
 import { exprsIn } from "../sql/ast.ts";
 import { defaultColumnName } from "../sql/column-name.ts";
 import { typeSql } from "../sql/sql-text.ts";
-import { checkedPrecision, checkWidth, decimalType, typeNamed } from "../sql/type-parser.ts";
+import { checkedPrecision, checkWidth, decimalType, MOST_DECIMAL_DIGITS, typeNamed } from "../sql/type-parser.ts";
 import { checkedInterval, kindAt, numberOf, overloadFor, unitOf, VALUE_TYPES, zoneOf } from "./bind-arguments.ts";
 import { FORMS } from "./bind-operators.ts";
 import { isAnalytic } from "./call-kinds.ts";
 import { CONVERTED_ID, cast, coerce, type Located, labelOf } from "./coercion.ts";
 import { type Context, javaScriptFunction, originOf, sessionZone } from "./context.ts";
 import type { Call, Lambda, Ref } from "./expr.ts";
-import { type Constant, type Expr, literal, logic } from "./expr.ts";
+import { type Constant, calculate, type Expr, float, literal, logic } from "./expr.ts";
 import type { Settings } from "./settings.ts";
 
 /** What the names in an expression refer to. */
@@ -117,12 +117,15 @@ export const recordOf = (context: Context, fields: readonly (readonly [name: str
   );
 
 /** Calls whose value or type follows from how their arguments are written. */
-function bindReflective(scope: Scope, name: string, { args, span }: ast.Call): Expr | undefined {
+function bindReflective(scope: Scope, name: string, { args, span, aliased = [] }: ast.Call): Expr | undefined {
   const { context } = scope;
   if (name === "to_type_name" && args.length === 1)
     return literal(typeSql(bindExpression(scope, args[0]).type), STRING);
   if (name !== "json_encode") return undefined;
-  const fields = () => args.map((arg) => [defaultColumnName(context.script, arg), locate(scope, arg)] as const);
+  const nameOf = (arg: ast.Expr) =>
+    aliased.find(({ expr }) => expr.span.start === arg.span.start)?.alias?.text ??
+    defaultColumnName(context.script, arg);
+  const fields = () => args.map((arg) => [nameOf(arg), locate(scope, arg)] as const);
   const record = args[0]?.kind === "star" ? bindExpression(scope, args[0]) : recordOf(context, fields());
   return scalarCall(context, "to_json_string", coerce(context, { expr: record, span }, ANY));
 }
@@ -218,7 +221,22 @@ export function bindCall(scope: Scope, call: ast.Call): Expr {
   if (special !== undefined) return special;
   if (entriesNamed(SCALARS, name, context.script.dialect).length === 0)
     return bindConversion(scope, name, call) ?? unknownFunction(call);
-  return withPartTypes(context, name, bindScalar(scope, name, args, span), span);
+  const bound = bindScalar(scope, name, args, span);
+  return name === "round" ? exactlyRounded(context, bound as Call) : withPartTypes(context, name, bound, span);
+}
+
+/** Only floats have their halves rounded to even. A decimal is rounded as the whole number of its last digit. */
+function exactlyRounded(context: Context, call: Call): Expr {
+  const [value, digits = float(0)] = call.args;
+  const { kind, scale } = value.type;
+  const round = (...args: Expr[]) => callOf(entriesNamed(SCALARS, "round", "asa")[0], args);
+  if (scale === undefined) return kind === "int" ? round(value, digits) : call;
+  const factor = float(10 ** scale);
+  const units = scalarCall(context, "round", calculate(value, "*", factor, FLOAT));
+  return calculate(round(units, calculate(digits, "-", float(scale))), "/", factor, {
+    ...value.type,
+    digits: MOST_DECIMAL_DIGITS,
+  });
 }
 
 function unknownFunction({ name, span }: ast.Call): never {
@@ -248,12 +266,14 @@ function bindConversion(scope: Scope, name: string, { args, span }: ast.Call): E
     : (TIME_CONVERSIONS.get(target) ?? typeNamed(target, "timeplus"));
   if (type === undefined || type.kind === "any") return undefined;
   const digits = target === "datetime64" ? rest.shift() : undefined;
-  const zone = type.kind === "time" || type.kind === "date" ? rest.shift() : undefined;
+  const zone = isTemporal(type) || type.kind === "string" ? rest.shift() : undefined;
   if (value === undefined || rest.length > 0)
     fail("arguments", `these are not the arguments of ${name}`, span, `write ${name}(value)`);
   if (digits) type = { ...type, precision: checkedPrecision(numberOf(digits, "the number of digits"), digits.span) };
   if (zone) type = { ...type, zone: zoneOf(zone) };
   const operand = locate(scope, value);
+  if (type.kind === "string" && operand.expr.type.kind === "nested" && operand.expr.type.shape !== "record")
+    return scalarCall(scope.context, "to_sql_text", coerce(scope.context, operand, ANY));
   const { catalog } = scope.context;
   // Timeplus's to_time reads the month first. A file's own spelling still decides for its fields.
   const settings: Settings =

@@ -3,6 +3,7 @@
 import type { Span } from "../data/errors.ts";
 import { fail } from "../data/errors.ts";
 import { hasName } from "../data/names.ts";
+import { BOOL } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import { conjunctsOf } from "../sql/ast.ts";
 import { formOf } from "./bind-operators.ts";
@@ -10,6 +11,7 @@ import { DELTA_FIELD, EVENT_TIME_FIELD } from "./catalog.ts";
 import type { Context } from "./context.ts";
 import { isLive, isReference } from "./context.ts";
 import type { Expr, Ref } from "./expr.ts";
+import { literal } from "./expr.ts";
 import type { OnScope, Side } from "./join-conditions.ts";
 import { addConjunct } from "./join-conditions.ts";
 import { Joining } from "./joining.ts";
@@ -69,6 +71,7 @@ function liftedSource({ relation, qualifier }: BoundSource, joining: Joining): B
     ...side,
     ...liftNames(side),
     time: (span: Span) => lift(side.time?.(span) ?? finalTime(relation, span)),
+    presence: () => lift(side.presence?.() ?? literal(true, BOOL)),
   }));
   const star = (span: Span) => (relation.joined?.star(span) ?? relation.entries).map(liftEntry);
   return { qualifier, relation: { ...relation, ...liftNames(relation), joined: { sides, star } } };
@@ -85,7 +88,9 @@ export function bindJoin(
   const joining = new Joining(context, probe.relation, build.relation, join);
   const [left, right] = turns ? [liftedSource(build, joining), probe] : [probe, liftedSource(build, joining)];
   const own = right.relation;
-  const sides = [...sidesOf(left), ...sidesOf(right)];
+  const leftPresence = () => joining.sides[0].steps.define(literal(true, BOOL), "presence");
+  const leftSides = sidesOf(left).map((side) => (joining.isOuter[1] ? { presence: leftPresence, ...side } : side));
+  const sides = [...leftSides, ...sidesOf(right)];
   const columnOf = (source: Pick<Relation, "entries" | "hidden">, { text, span }: ast.Name): Expr =>
     findColumn(source, text, span, true) ??
     fail("unknown_column", `USING names "${text}", which one side does not have`, span);

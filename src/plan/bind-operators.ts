@@ -5,7 +5,7 @@ import { fail, type Span } from "../data/errors.ts";
 import { readSpelling } from "../data/time-spelling.ts";
 import { BOOL, type DataType, FLOAT, INT, isNumeric, isTemporal, NULL, NUMBER, TIME, typeName } from "../data/types.ts";
 import { MOST_DECIMAL_DIGITS } from "../sql/type-parser.ts";
-import { coerce, type Located, labelOf, unify } from "./coercion.ts";
+import { cast, coerce, type Located, labelOf, unify } from "./coercion.ts";
 import { type Context, originOf, timeStyleOf } from "./context.ts";
 import {
   type Arithmetic,
@@ -16,6 +16,7 @@ import {
   type Literal,
   literal,
   logic,
+  ordinalOf,
 } from "./expr.ts";
 
 export interface Form {
@@ -89,6 +90,14 @@ function comparedAs(
 
 function comparison(context: Context, operator: ComparisonOperator, left: Located, right: Located, span: Span): Expr {
   if (left.expr.type.kind === "null" || right.expr.type.kind === "null") return literal(null, BOOL);
+  const enumType = [left, right].find(({ expr }) => expr.type.labels)?.expr.type;
+  if (enumType && operator !== "=") {
+    const [a, b] = [left, right].map((side) => ({
+      ...side,
+      expr: ordinalOf(side.expr.type.kind === "string" ? cast(context, side, enumType) : side.expr),
+    }));
+    return comparison(context, operator, a, b, span);
+  }
   const bare = labelOf(context, right.span);
   if (holdsTimes(context, left) && /^(19|20)\d\d(-\d\d?){0,2}$/.test(bare)) {
     fail(

@@ -3,6 +3,7 @@ import { LIMITS } from "../data/limits.ts";
 import { closest, matchName, suggestion } from "../data/suggest.ts";
 import { EVENT_TIME, INT } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
+import { asaAnalyticsOf, withOwnAnalytics } from "./before-join.ts";
 import { numberOf } from "./bind-arguments.ts";
 import { timeByKey, withWatermark } from "./bind-clock.ts";
 import { locate, scalarCall } from "./bind-expression.ts";
@@ -76,7 +77,7 @@ function bindBody(context: Context, body: ast.Query["body"], tail: Tail): Relati
     );
     if (windows !== undefined) return sortedByOutput(context, bindUnion(context, windows, false, body.span), tail);
     const { relation, qualifier } = body.from
-      ? bindSource(context, body.from)
+      ? bindSource(context, body.from, new Set(asaAnalyticsOf(body)))
       : { relation: oneRow(context), qualifier: undefined };
     return bindSelect(context, body, relation, qualifier, tail);
   }
@@ -118,9 +119,10 @@ function qualifierOf({ alias, table }: Pick<ast.Source, "alias" | "table">): str
 const scopeOver = (context: Context, { relation, qualifier }: BoundSource): RowScope =>
   new RowScope(context, relation, qualifier);
 
-function bindSource(context: Context, source: ast.Source): BoundSource {
+/** `analytics` are those that a side of a join is to compute. */
+function bindSource(context: Context, source: ast.Source, analytics = new Set<ast.Expr>()): BoundSource {
   const { timelineKeys, timestampBy, shardBy } = source;
-  const bound = { relation: bindTable(context, source), qualifier: qualifierOf(source) };
+  const bound = { relation: bindTable(context, source, analytics), qualifier: qualifierOf(source) };
   if (timelineKeys === undefined && shardBy === undefined) return bound;
   const scope = scopeOver(context, bound);
   if (timelineKeys && timestampBy) {
@@ -175,7 +177,7 @@ function bindNumbers(context: Context, { args, span }: ast.Table & { kind: "numb
   };
 }
 
-function bindTable(context: Context, source: ast.Source): Relation {
+function bindTable(context: Context, source: ast.Source, analytics = new Set<ast.Expr>()): Relation {
   const { table } = source;
   switch (table.kind) {
     case "subquery":
@@ -184,8 +186,12 @@ function bindTable(context: Context, source: ast.Source): Relation {
       return bindTableFunction(context, source, table);
     case "numbers":
       return bindNumbers(context, table);
-    case "join":
-      return bindJoin(context, table, bindSource(context, table.left), bindSource(context, table.right));
+    case "join": {
+      const [left, right] = [table.left, table.right].map((side) =>
+        withOwnAnalytics(context, bindSource(context, side, analytics), analytics),
+      );
+      return bindJoin(context, table, left, right);
+    }
     case "apply": {
       const left = bindSource(context, table.left);
       return bindApply(scopeOver(context, left), sidesOf(left), table);

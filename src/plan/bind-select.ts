@@ -4,12 +4,13 @@ import { BOOL } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import { called, childrenOf, conjunctsOf, exprsIn } from "../sql/ast.ts";
 import { defaultColumnName } from "../sql/column-name.ts";
+import { addSessionsSoFar } from "./bind-analytic.ts";
 import { timeByKey } from "./bind-clock.ts";
 import { bindAs, fieldIn } from "./bind-expression.ts";
 import type { Tail } from "./bind-sort.ts";
 import { atPosition, sortColumn, sortColumns, sorted, sortedByOutput } from "./bind-sort.ts";
 import { noteBounds } from "./bind-stream.ts";
-import { aggregateName, isAnalytic, spellingKey } from "./call-kinds.ts";
+import { aggregateName, isAnalytic, isAsaAnalytic, spellingKey } from "./call-kinds.ts";
 import { DELTA_FIELD, EVENT_TIME_FIELD } from "./catalog.ts";
 import { labelOf } from "./coercion.ts";
 import type { Context } from "./context.ts";
@@ -56,6 +57,7 @@ export function bindSelect(
   const isPerEvent = aggregates && context.emit?.isPerEvent === true;
   const isGrouped = aggregates && !isPerEvent;
   addSubstreams(rows, select, clauses, isGrouped);
+  if (!aggregates && !select.distinct && context.depth === 1) addSessionsSoFar(rows);
   addWhere(rows, select, clauses, isGrouped);
   if (isPerEvent) rows.runPerEvent(groupKeysOf(rows, select, select.groupBy === "all" ? [] : (select.groupBy ?? [])));
   const scope = isGrouped ? group(rows, select, clauses) : rows;
@@ -73,7 +75,7 @@ export function bindSelect(
     return { ...current, entries, hidden: [time, ...(isGrouped ? [] : from.hidden)], joined: undefined, updates };
   };
   if (select.distinct) return sortedByOutput(context, distinct(context, selected(), select.span), tail);
-  const columns = sortColumns(tail, (expr) => sortColumn(scope, rows, entries, expr));
+  const columns = sortColumns(scope, tail, (expr) => sortColumn(scope, rows, entries, expr));
   return sorted(context, selected(), tail, columns);
 }
 
@@ -116,10 +118,7 @@ function addWhere(rows: RowScope, { where }: ast.Select, clauses: readonly ast.E
     );
   }
   // ASA's analytic functions see the rows that WHERE drops, and so does one that WHERE itself reads.
-  const isAsa = (expr: ast.Expr) =>
-    expr.kind === "call" &&
-    (expr.over?.duration !== undefined || /^isfirst$/i.test(expr.name)) &&
-    !rows.hasAggregate(expr);
+  const isAsa = (expr: ast.Expr) => isAsaAnalytic(expr) && !rows.hasAggregate(expr);
   const acts = [
     ...clauses.flatMap((expr) => rows.pendingActs(expr)).filter(isAsa),
     ...parts.flatMap((expr) => rows.pendingActs(expr)),

@@ -3,7 +3,7 @@
 import { fail } from "../data/errors.ts";
 import { FLOAT, INT } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
-import { addNumbering, windowEndAmong } from "./arranging.ts";
+import { addNumbering, sortKeyOf, windowEndAmong } from "./arranging.ts";
 import type { Context } from "./context.ts";
 import { isLive, readsLiveStream } from "./context.ts";
 import type { Ref } from "./expr.ts";
@@ -45,15 +45,15 @@ export function sortColumn(
   return scope.steps.define((entry as NamedEntry).value(expr.span), (entry as NamedEntry).name);
 }
 
-export const sortColumns = ({ orderBy, limitBy }: Tail, columnOf: (expr: ast.Expr) => Ref) => ({
-  order: orderBy.map(({ expr, ...direction }): SortKey => ({ ref: columnOf(expr), ...direction })),
+export const sortColumns = (rows: Rows, { orderBy, limitBy }: Tail, columnOf: (expr: ast.Expr) => Ref) => ({
+  order: orderBy.map(({ expr, ...direction }) => sortKeyOf(rows, columnOf(expr), direction)),
   limitKeys: limitBy?.keys.map(columnOf) ?? [],
 });
 
 /** Sorts by the relation's own columns, as after a UNION. */
 export function sortedByOutput(context: Context, relation: Relation, tail: Tail): Relation {
   const scope = new RowScope(context, relation);
-  const columns = sortColumns(tail, (expr) => sortColumn(scope, scope, relation.entries, expr));
+  const columns = sortColumns(scope, tail, (expr) => sortColumn(scope, scope, relation.entries, expr));
   return sorted(context, scope.current, tail, columns);
 }
 

@@ -1,18 +1,30 @@
 /** A stored stream as a relation, and how much of its history a query asks for. */
 
 import type { Span } from "../data/errors.ts";
+import { fail } from "../data/errors.ts";
 import { type DataType, EVENT_TIME, FLOAT, INT } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import { called } from "../sql/ast.ts";
 import { clockFor, timePolicy } from "./bind-clock.ts";
-import { bindAs, locate } from "./bind-expression.ts";
+import { bindAs, locate, scalarCall } from "./bind-expression.ts";
 import { withStreamMode } from "./bind-updates.ts";
 import { DELTA_FIELD, EVENT_TIME_FIELD, type StreamProfile } from "./catalog.ts";
 import { cast } from "./coercion.ts";
 import type { Context } from "./context.ts";
 import { readsOf } from "./context.ts";
 import type { Draft } from "./draft.ts";
-import { calculate, choose, compare, type Expr, literal, MIRRORED, type Ref, readsClock, refsOf } from "./expr.ts";
+import {
+  calculate,
+  choose,
+  compare,
+  type Expr,
+  literal,
+  logic,
+  MIRRORED,
+  type Ref,
+  readsClock,
+  refsOf,
+} from "./expr.ts";
 import type { Bound, ColumnSource, InputColumn, StreamRead } from "./nodes.ts";
 import { type NamedEntry, named, once, type Relation, type Timing } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";
@@ -29,18 +41,22 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
   };
   const time = stored({ kind: "stored", id: 0 }, stream.timeType, EVENT_TIME_FIELD);
   const position = stored({ kind: "position" }, INT, "_tp_sn");
-  const arrival = stored({ kind: "arrival" }, EVENT_TIME, "_tp_append_time");
+  const arrival = stored({ kind: "arrival" }, EVENT_TIME, "arrival");
   const append = stored({ kind: "append" }, FLOAT, "append");
   const stamp = stored({ kind: "stamp" }, FLOAT, "commit order");
   const mode = context.isRaw ? "append" : stream.mode;
   const isKeyed = mode === "versioned_kv" || mode === "changelog_kv";
   // For a keyed stream, the latest is its snapshot.
-  const seekTo = isKeyed && context.settings.seek_to === "latest" ? undefined : context.settings.seek_to;
+  const written = isKeyed && context.settings.seek_to === "latest" ? undefined : context.settings.seek_to;
+  const shardStarts = /^\d+( *, *\d+)+$/.test(written ?? "") ? written?.split(",").map(Number) : undefined;
+  const seekTo = shardStarts ? String(Math.min(...shardStarts)) : written;
+  context.stamps.add(stamp.id);
   context.eventTimes.add(time.id);
   const read: StreamRead = {
     stream: stream.id,
     isTable: context.isTable,
     seekTo,
+    replaySpeed: context.settings.replay_speed,
     hasSnapshot: isKeyed && (context.isTable || (seekTo ?? "earliest") === "earliest"),
     isPinned: isKeyed,
     isArrivalTimed: stream.isArrivalTimed,
@@ -82,6 +98,7 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
   });
   const entries = (isAlias: boolean) =>
     stream.columns.filter(({ definition }) => definition.isAlias === isAlias).map(entryOf);
+  const milliseconds = (instant: Expr) => scalarCall(context, "to_unix_timestamp64_milli", instant);
   const visible = entries(false);
   const deltas = visible.filter(({ name }) => name === DELTA_FIELD);
   const clock: Draft = { kind: "clock", input: steps, spec: undefined };
@@ -92,7 +109,8 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
     hidden: [
       ...entries(true),
       named(position.label, position),
-      named(arrival.label, arrival),
+      ...["_tp_append_time", "_tp_ingest_time"].map((name) => named(name, milliseconds(arrival))),
+      named("_tp_process_time", milliseconds(scalarCall(context, "now64"))),
       { kind: "named", name: "_tp_shard", value: shard },
       { kind: "named", name: "PartitionId", value: shard },
     ],
@@ -110,6 +128,17 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
   };
   const scope: RowScope = new RowScope(own, relation);
   scope.isSealed = true;
+  if (shardStarts && !read.isTable) {
+    if (shardStarts.length !== stream.shards)
+      fail(
+        "bad_setting",
+        `seek_to lists ${shardStarts.length} positions, and ${stream.name} has ${stream.shards} shards`,
+      );
+    const reached = shardStarts.map((start, i) =>
+      logic("and", compare(shard(), "=", literal(i, INT)), compare(position, ">=", literal(start, INT))),
+    );
+    steps.filter({ ...logic("or"), args: reached }, "seek_to");
+  }
   const isRetraction = deltas.length > 0 && !context.isRaw && compare(deltas[0].value(undefined), "<", literal(0, INT));
   const sign = isRetraction
     ? steps.define(choose(isRetraction, literal(-1, INT), literal(1, INT)), DELTA_FIELD)

@@ -54,3 +54,6 @@ export const spellingKey = (expr: ast.Expr): string =>
   JSON.stringify(expr, (key, value) =>
     /span$/i.test(key) ? undefined : typeof value === "bigint" ? [String(value)] : value,
   );
+
+export const isAsaAnalytic = (expr: ast.Expr): boolean =>
+  expr.kind === "call" && (expr.over?.duration !== undefined || /^isfirst$/i.test(expr.name));

@@ -5,7 +5,7 @@ import { ANY, commonType, type DataType, FLOAT, INT, isNumeric, isTemporal, type
 import { sourceText } from "../sql/column-name.ts";
 import { type Context, timeStyleOf } from "./context.ts";
 import type { Lambda, Ref } from "./expr.ts";
-import { type Expr, literal } from "./expr.ts";
+import { type Expr, literal, ordinalOf } from "./expr.ts";
 
 /** A bound expression with the place of its text. */
 export interface Located {
@@ -40,6 +40,7 @@ export function cast(
   label = labelOf(context, span),
 ): Expr {
   if (expr.type.kind === "null") return literal(null, type);
+  if (expr.type.labels && isNumeric(type)) return cast(context, { expr: ordinalOf(expr), span }, type, lenient, label);
   if (!canCast(expr.type, type))
     fail("type", `${label} is a ${typeName(expr.type)}, which cannot become a ${typeName(type)}`, span);
   const own = timeStyleOf(context, expr.type, isTemporal(type) ? span : undefined);
@@ -65,7 +66,9 @@ export function cast(
     const converted = cast(context, { expr: param, span }, part, false, `a part of ${label}`);
     return { kind: "lambda", params: [param], args: [converted], type: ANY };
   });
-  return { kind: "cast", args: [expr], type, lenient, style, label, converters };
+  // In Timeplus, text with a fraction is no integer.
+  const isExact = type.kind === "int" && expr.type.kind === "string" && context.script.dialect === "timeplus";
+  return { kind: "cast", args: [expr], type, lenient, style, label, converters, ...(isExact && { isExact }) };
 }
 
 /** The conversion that a place which expects `type` makes by itself. */

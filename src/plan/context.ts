@@ -36,6 +36,8 @@ export interface Context {
   readonly readAfter: Map<string, Set<string>>;
   /** The ids of the columns that are some source's event time. */
   readonly eventTimes: Set<number>;
+  /** Those of the columns that hold an append's place in the commit order, which is its arrival in microseconds. */
+  readonly stamps: Set<number>;
   /** The binders that are built on the scopes, which reach them through here. */
   readonly binders: {
     query(context: Context, query: Query): Relation;

@@ -54,6 +54,7 @@ function describeShape(shape: WindowShape): string {
 const RELEASES = {
   round: "for a round",
   step: "for a round",
+  clock: "until their wait is over",
   end: "until the input ends",
   watermark: "until the watermark passes them",
 };

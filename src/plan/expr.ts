@@ -1,7 +1,7 @@
 import type { Interval } from "../data/calendar.ts";
 import type { IntegerOperator } from "../data/integers.ts";
 import type { TimeStyle } from "../data/time-spelling.ts";
-import { BOOL, type DataType, FLOAT } from "../data/types.ts";
+import { BOOL, type DataType, FLOAT, INT, STRING } from "../data/types.ts";
 import type { Numeric } from "../data/value.ts";
 import type { FunctionId } from "../functions/lookup.ts";
 import { SCALARS } from "../functions/registry.ts";
@@ -193,3 +193,12 @@ export const MIRRORED: Record<ComparisonOperator, ComparisonOperator> = {
   ">": "<",
   ">=": "<=",
 };
+
+/** An enum's number, by which it is ordered; any other value itself. */
+export function ordinalOf(expr: Expr): Expr {
+  const cases = expr.type.labels?.flatMap(([text, number]) => [
+    compare(expr, "=", literal(text, STRING)),
+    literal(number, INT),
+  ]);
+  return cases ? { kind: "case", args: [...cases, literal(null, INT)], type: INT } : expr;
+}

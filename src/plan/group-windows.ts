@@ -3,15 +3,18 @@
 import type { Interval, Unit } from "../data/calendar.ts";
 import { intervalMs, isMonthUnit } from "../data/calendar.ts";
 import { fail } from "../data/errors.ts";
+import { FLOAT } from "../data/types.ts";
 import type { WindowSpec } from "../data/windows.ts";
 import type * as ast from "../sql/ast.ts";
 import { called } from "../sql/ast.ts";
 import { checkedInterval, numberOf, textOf, unitOf } from "./bind-arguments.ts";
 import { eventTiming, withWatermark } from "./bind-clock.ts";
+import { scalarCall } from "./bind-expression.ts";
 import { boundsIn, checkedGrid, fixedMs, windowTime } from "./bind-window.ts";
 import { isSystemTimestamp } from "./call-kinds.ts";
 import { readsLiveStream } from "./context.ts";
 import type { Ref } from "./expr.ts";
+import { calculate, compare, float } from "./expr.ts";
 import { indexOf } from "./nodes.ts";
 import type { Timing } from "./relation.ts";
 import { lastInstantOf } from "./relation.ts";
@@ -93,7 +96,16 @@ function asaShape(rows: RowsScope, call: ast.Call): WindowShape {
     offsetMs,
     zone: "UTC",
   };
-  return { kind: "grid", spec: checkedGrid(spec, span, `write ${usage}`) };
+  if (intervalMs(spec.slide) <= intervalMs(spec.size))
+    return { kind: "grid", spec: checkedGrid(spec, span, `write ${usage}`) };
+  // Windows with gaps between them are the last part of tumbling ones.
+  const [hopMs, time] = [
+    fixedMs(spec.slide, span),
+    calculate(eventTiming(rows, span).time, "-", float(offsetMs), FLOAT),
+  ];
+  const end = calculate(scalarCall(rows.context, "ceil", calculate(time, "/", float(hopMs))), "*", float(hopMs));
+  rows.steps.filter(compare(calculate(end, "-", time), "<", float(fixedMs(spec.size, span))), "the row is in a window");
+  return { kind: "grid", spec: { ...spec, size: spec.slide } };
 }
 
 /** The window among the group keys, if there is one, and the keys that are left. */

@@ -23,6 +23,7 @@ import type { Closed, Relation, Scheme, Windowing } from "./relation.ts";
 import { once } from "./relation.ts";
 import { Rows } from "./rows.ts";
 import { schemeForGroups } from "./schemes.ts";
+import { closingOf } from "./stateful-nodes.ts";
 
 export interface GroupingOptions {
   readonly substreamKeys?: readonly Ref[];
@@ -125,6 +126,7 @@ export class Grouping {
     const keyTimes = given?.keys.every((key) => indexOf(ownKeys, key) >= 0) ? given : undefined;
     const isRepeated = windowing !== undefined && windowing.absorb === undefined;
     windowing?.absorb?.();
+    timing.timeout?.closings.push(closingOf(shape));
     if (shape.kind === "grid" && keyTimes === undefined)
       return {
         ...this.exchanged(keys),

@@ -7,7 +7,7 @@ import { fail } from "../data/errors.ts";
 import { ANY, BOOL, EVENT_TIME, FLOAT, TIME } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import { called } from "../sql/ast.ts";
-import { unitOf } from "./bind-arguments.ts";
+import { constantNumber, unitOf } from "./bind-arguments.ts";
 import type { Scope } from "./bind-expression.ts";
 import { bindAs, bindExpression, locate } from "./bind-expression.ts";
 import { holdsTimes } from "./bind-operators.ts";
@@ -62,6 +62,8 @@ export const asKey = (expr: Expr): Expr => ({
 export class JoinConditions {
   readonly keys: Pair<Expr>[] = [];
   readonly others: Conjunct[] = [];
+  /** How long a live left row waits for right rows. */
+  leftWaitMs = 0;
   private readonly ranges = new Map<string, TimeRange>();
   private readonly isRight: (ref: Ref) => boolean;
 
@@ -133,8 +135,12 @@ export function addConjunct(conditions: JoinConditions, scope: OnScope, expr: as
   const label = labelOf(context, span);
   const name = expr.kind === "call" ? expr.name.toLowerCase() : "";
   const args = expr.kind === "call" ? expr.args : [];
-  // Rows meet in commit order, so the left side has no need to wait.
-  if (name === "lag_behind") return;
+  if (name === "lag_behind") {
+    if (args[0]?.kind !== "interval")
+      fail("arguments", "lag_behind takes a length of time", span, "write lag_behind(20ms)");
+    conditions.leftWaitMs = fixedMs(args[0].interval, span);
+    return;
+  }
   if (name === "between") {
     addConjunct(conditions, scope, called("greater_or_equals", [args[0], args[1]], span));
     addConjunct(conditions, scope, called("less_or_equals", [args[0], args[2]], span));
@@ -205,8 +211,9 @@ function differenceIn(subject: ast.Expr, operator: ComparisonOperator, limit: as
   const call = isAbsolute ? subject.args[0] : subject;
   if (call?.kind !== "call" || !/^date_?diff$/i.test(call.name) || call.args.length !== 3) return undefined;
   const unitMs = intervalMs({ count: 1, unit: unitOf(call.args[0], false) as Unit });
-  if (limit.kind !== "literal" || typeof limit.value !== "number" || !(unitMs >= 1)) return undefined;
-  return { times: call.args.slice(1), unitMs, count: limit.value, operator, isAbsolute };
+  const count = constantNumber(limit);
+  if (Number.isNaN(count) || !(unitMs >= 1)) return undefined;
+  return { times: call.args.slice(1), unitMs, count, operator, isAbsolute };
 }
 
 /** Undefined if it is no time. */
@@ -214,7 +221,7 @@ function termOf(scope: OnScope, expr: ast.Expr): Term | undefined {
   const name = expr.kind === "call" ? expr.name.toLowerCase() : "";
   const sign = /^(plus|date_?add)$/.test(name) ? 1 : /^(minus|date_sub)$/.test(name) ? -1 : 0;
   const [first, second, third] = expr.kind === "call" && sign !== 0 ? expr.args : [];
-  const count = second?.kind === "literal" && typeof second.value === "number" ? second.value : NaN;
+  const count = second ? constantNumber(second) : NaN;
   const interval =
     second?.kind === "interval" ? second.interval : third && { unit: unitOf(first, false) as Unit, count };
   const inner = interval && termOf(scope, second.kind === "interval" ? first : third);

@@ -17,7 +17,7 @@ import type { Context } from "./context.ts";
 import { isLive, isReference, readsLiveStream, readsOf } from "./context.ts";
 import type { Draft, JoinDraft } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
-import { float, literal, logic, orElse, refsOf, withRefs } from "./expr.ts";
+import { float, literal, logic, orElse, refsOf, shifted, withRefs } from "./expr.ts";
 import type { Conjunct, Side } from "./join-conditions.ts";
 import { JoinConditions } from "./join-conditions.ts";
 import { JoinTiming } from "./join-timing.ts";
@@ -224,9 +224,13 @@ export class Joining {
     const keys = ownKeys[0].map(({ label }, i) => ofSides(label, (side) => ownKeys[side][i]));
     const side = ofSides("side", (each) => literal(each, INT));
     const time = timed && ofSides("time", (each) => timed.times[each]);
-    const carried = isOrdered
-      ? [0, 1].map((i) => ofSides("arrival order", (each) => sides[each].relation.arrival()[i]))
-      : [];
+    const isStamped = isStreamed && sides.every((rows) => context.stamps.has(rows.arrivalRefs()[0].id));
+    const waitMs = isStamped && enriches && live[1] ? this.conditions.leftWaitMs : 0;
+    // A left row that waits takes its place in the commit order that much later.
+    const arrivalOf = (each: Side, i: number) =>
+      shifted(sides[each].relation.arrival()[i], each + i === 0 ? 1000 * waitMs : 0);
+    const carried = isOrdered ? [0, 1].map((i) => ofSides("arrival order", (each) => arrivalOf(each, i))) : [];
+    if (isStamped) context.stamps.add(carried[0].id);
     const declared = [left, right]
       .flatMap(({ scheme }) => (scheme?.isDeclared ? scheme : []))
       .sort((a, b) => b.shards - a.shards);
@@ -240,7 +244,7 @@ export class Joining {
           : {
               kind: "order",
               keys: [...(enriches && !live.includes(true) ? [rightFirst] : []), ...carried.map(rising)],
-              release: isStreamed ? "step" : live.includes(true) ? "round" : "end",
+              release: waitMs > 0 ? "clock" : isStreamed ? "step" : live.includes(true) ? "round" : "end",
               waitMs: 0,
             };
       input = { kind: "stateful", input, routing, spec: order };

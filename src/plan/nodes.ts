@@ -41,6 +41,8 @@ export interface StreamRead {
   /** It reads what is stored now, and ends. */
   readonly isTable: boolean;
   readonly seekTo: string | undefined;
+  /** If above 0, appends come as far apart as they arrived, divided by this. */
+  readonly replaySpeed: number | undefined;
   readonly time: Ref;
   readonly position: Ref;
   /** By id, the columns that hold its rows' time or position: its own, and those of a UNION over it. */

@@ -11,7 +11,7 @@ import { schemeByKeys } from "./schemes.ts";
 import type { Order } from "./stateful-nodes.ts";
 
 /** When it is certain that no row is still to come that is earlier in arrival order. */
-export function flowOf(context: Context, relation: Relation): Order["release"] {
+export function flowOf(context: Context, relation: Relation): Exclude<Order["release"], "clock"> {
   const { inputs, closed, timeline } = relation;
   const isEndless = isLive(context, inputs);
   if (closed !== undefined && !relation.isRunning && !(closed.isEarly && isEndless)) return "watermark";

@@ -52,6 +52,7 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
     streamReads: new Map(),
     readAfter: new Map(),
     eventTimes: new Set(),
+    stamps: new Set(),
     binders: { query: bindQuery, acrossRows: bindAcrossRows },
     notes: new Set(),
     warnings: new Set(),

@@ -1,10 +1,11 @@
 import type { Span } from "../data/errors.ts";
 import { byName, hasName } from "../data/names.ts";
+import type * as ast from "../sql/ast.ts";
 import type { Draft } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
 import { shifted } from "./expr.ts";
 import type { ClockSpec, Routing } from "./nodes.ts";
-import type { KeyTimes, WindowShape } from "./stateful-nodes.ts";
+import type { KeyTimeout, KeyTimes, WindowShape } from "./stateful-nodes.ts";
 
 export interface NamedEntry {
   readonly kind: "named";
@@ -43,6 +44,8 @@ export interface Timing {
   readonly watermark: Ref | undefined;
   /** The clock that judged the rows, if one did. */
   readonly clock?: (ClockSpec & { readonly isGathered?: boolean }) | undefined;
+  /** Set if that clock has a timer for each key. */
+  readonly timeout?: KeyTimeout | undefined;
 }
 
 /** Rows that have been given windows by `tumble()`, `hop()` or `session()`, and not yet been grouped by them. */
@@ -94,6 +97,8 @@ export interface Qualified extends Pick<Relation, "entries" | "hidden"> {
   readonly qualifier: string | undefined;
   /** What ASA's DATEDIFF means by its name. */
   readonly time?: ((span: Span) => Ref) | undefined;
+  /** Of a side of a join: true, or NULL where it is padded. */
+  readonly presence?: (() => Expr) | undefined;
 }
 
 export interface TimelineFields {
@@ -237,3 +242,9 @@ export const withoutNames = (entries: readonly Entry[], names: readonly string[]
 /** The event time, as ASA's policies may have adjusted it. */
 export const finalTime = (relation: Relation, span: Span): Ref =>
   relation.isUntimed ? relation.time(span) : relation.timing(span).time;
+
+/** The name of the hidden column that holds a call's value, if one side of a join has computed it. */
+export const nameBeforeJoin = ({ span }: ast.Expr): string => `\0${span.start}-${span.end}`;
+
+export const computedBeforeJoin = ({ hidden, joined }: Relation, expr: ast.Expr): Expr | undefined =>
+  joined && byName(hidden).exactly(nameBeforeJoin(expr))?.value(expr.span);

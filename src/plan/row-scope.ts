@@ -1,20 +1,24 @@
+import type { Unit } from "../data/calendar.ts";
 import { fail, type Span } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
 import { Names } from "../data/names.ts";
 import { closest, suggestion } from "../data/suggest.ts";
-import { INT, NESTED, STRING } from "../data/types.ts";
+import { FLOAT, INT, NESTED, STRING } from "../data/types.ts";
 import * as ast from "../sql/ast.ts";
 import { sourceText } from "../sql/column-name.ts";
-import { bindExpression, recordOf } from "./bind-expression.ts";
+import { unitOf } from "./bind-arguments.ts";
+import { bindExpression, recordOf, scalarCall } from "./bind-expression.ts";
+import { fixedMs } from "./bind-window.ts";
 import { actsOnRows, aggregateName, isSystemTimestamp, spellingKey } from "./call-kinds.ts";
 import { DELTA_FIELD } from "./catalog.ts";
 import { labelOf } from "./coercion.ts";
 import type { Context } from "./context.ts";
 import type { Expr, Ref } from "./expr.ts";
-import { literal } from "./expr.ts";
+import { calculate, choose, float, literal } from "./expr.ts";
 import type { Qualified } from "./relation.ts";
 import {
   closedEntries,
+  computedBeforeJoin,
   finalTime,
   findColumn,
   isSpread,
@@ -44,7 +48,10 @@ export class RowScope extends Rows implements RowsScope {
   constructor(context: Context, relation: Relation, qualifier?: string, items: readonly ast.SelectItem[] = []) {
     super(context, relation);
     this.qualifier = qualifier;
-    for (const item of items) if (item.alias) this.aliases.add(item.alias.text, item);
+    const inner = items
+      .flatMap(({ expr }) => ast.exprsIn(expr))
+      .flatMap((expr) => (expr.kind === "call" && expr.aliased) || []);
+    for (const item of [...items, ...inner]) if (item.alias) this.aliases.add(item.alias.text, item);
   }
 
   define(expr: ast.Expr): Ref {
@@ -105,6 +112,7 @@ export class RowScope extends Rows implements RowsScope {
     const item = expr.kind === "reference" ? this.aliased(expr.name) : undefined;
     if (item !== undefined) return this.bound.has(item) ? [] : this.pendingOf(item);
     const isAct = actsOnRows(this.context, expr);
+    if (isAct && computedBeforeJoin(this.relation, expr)) return [];
     if (isAct && this.acted.has(spellingKey(expr))) return [];
     return [
       ...ast.childrenOf(expr).flatMap((child) => (child.kind === "subquery" && isAct ? [] : this.pendingActs(child))),
@@ -132,6 +140,9 @@ export class RowScope extends Rows implements RowsScope {
     if (isSystemTimestamp(expr)) return finalTime(this.relation, expr.span);
     if (expr.kind === "member" && expr.target.kind === "call" && expr.target.name === "System.Window")
       return literal(context.windowId ?? null, STRING);
+    const given =
+      expr.kind === "call" ? (this.elapsedBetweenSides(expr) ?? computedBeforeJoin(this.relation, expr)) : undefined;
+    if (given !== undefined) return given;
     const isRunning = this.isPerEvent && aggregateName(context, expr) !== undefined;
     if (isRunning || actsOnRows(context, expr)) return this.isSealed ? undefined : actOnce(this, this.acted, expr);
     if (aggregateName(this.context, expr) !== undefined) {
@@ -167,6 +178,15 @@ export class RowScope extends Rows implements RowsScope {
     );
   }
 
+  /** ASA's `DATEDIFF(unit, a, b)`, where the two are sources. */
+  private elapsedBetweenSides({ name, args, span }: ast.Call): Expr | undefined {
+    if (!/^date_?diff$/i.test(name) || args.length !== 3) return undefined;
+    const [from, to] = args.slice(1).map((arg) => this.sourceNamed(arg)?.time?.(span));
+    if (from === undefined || to === undefined) return undefined;
+    const unitMs = fixedMs({ count: 1, unit: unitOf(args[0], false) as Unit }, span);
+    return scalarCall(this.context, "int_div", calculate(to, "-", from, FLOAT), float(unitMs));
+  }
+
   unknown(
     name: string,
     span: Span,
@@ -197,7 +217,12 @@ export function actOnce(scope: RowsScope, acted: Map<string, Expr>, expr: ast.Ex
 }
 
 /** As a record. */
-function wholeRow(context: Context, source: Pick<Relation, "entries">, span: Span): Expr {
+function wholeRow(
+  context: Context,
+  { presence, ...source }: Pick<Qualified, "entries" | "presence">,
+  span: Span,
+): Expr {
+  if (presence) return choose(presence(), wholeRow(context, source, span));
   const [only, ...others] = source.entries;
   if (only && isSpread(only) && only.except.length === 0 && others.length === 0)
     return { ...only.record(), type: NESTED };

@@ -1,6 +1,7 @@
 /** The operators that keep rows or state by key, and see whole rows one after another. */
 
 import type { WindowSpec } from "../data/windows.ts";
+import { windowGrid } from "../data/windows.ts";
 import type { SessionBounds } from "../sql/ast.ts";
 import type { ComparisonOperator, Expr, Ref } from "./expr.ts";
 import type { AggregateCall, Aggregation, ClockSpec, Node, Routing, SortKey } from "./nodes.ts";
@@ -26,8 +27,11 @@ export interface KeyTimes {
 export interface Order {
   readonly kind: "order";
   readonly keys: readonly SortKey[];
-  /** With `watermark`, a row goes when that reaches its first key plus `waitMs`. A `step` ends with any pulse. */
-  readonly release: "round" | "step" | "end" | "watermark";
+  /**
+   * With `watermark`, a row goes when that reaches its first key plus `waitMs`. A `step` ends with any pulse.
+   * With `clock`, the first key is a stamp, and the row goes once no earlier one can come.
+   */
+  readonly release: "round" | "step" | "end" | "watermark" | "clock";
   readonly waitMs: number;
   /** Rows that agree in so many of the first keys go in one batch. */
   readonly peerKeys?: number | undefined;
@@ -43,9 +47,45 @@ export interface KeyClock extends Omit<ClockSpec, "partition"> {
   readonly hasFloor: boolean;
   /** The rows before the first `append` pulse are a stream's history, and time moves only at such pulses. */
   readonly waitsForAppends: boolean;
+  readonly timeout: KeyTimeout | undefined;
 }
 
-export type AnalyticCall = Lag | Numbering | Frame;
+/** Which watermark closes every window that a time is in: that of a grid, or one a fixed length later. */
+export type Closing = WindowSpec | number;
+
+/** Once a key has had no row for so long, its watermark moves far enough to close its windows. */
+export interface KeyTimeout {
+  readonly ms: number;
+  readonly stamp: Ref;
+  /** Added to as windows are put over the clock. */
+  readonly closings: Closing[];
+}
+
+export function closingOf(shape: WindowShape): Closing {
+  if (shape.kind === "grid") return shape.spec;
+  return shape.kind === "sliding"
+    ? shape.sizeMs + 1
+    : Math.min(shape.gapMs, shape.maxMs) + Number(shape.closed === "end");
+}
+
+export function closerFor(closing: Closing): (time: number) => number {
+  if (typeof closing === "number") return (time) => time + closing;
+  const grid = windowGrid(closing);
+  return (time) => grid.closesAt(grid.last(time));
+}
+
+export const hasTimers = (spec: Spec): boolean =>
+  spec.kind === "clock" ? spec.timeout !== undefined : spec.kind === "order" && spec.release === "clock";
+
+export type AnalyticCall = Lag | Numbering | Frame | SessionSoFar;
+
+/** The start and end of a row's session, as they are known at that row. NULL for a row that is in none. */
+export interface SessionSoFar {
+  readonly kind: "session";
+  readonly shape: SessionShape;
+  readonly output: Ref;
+  readonly end: Ref;
+}
 
 /** The values from `from` to `to` rows back, of the rows that meet `when` and are no older than `reachMs`. */
 export interface Lag {
@@ -252,7 +292,10 @@ export function madeBy(spec: Spec): { refs: readonly Ref[]; passesRows: boolean 
     case "clock":
       return added(spec.verdict);
     case "analytic":
-      return added(spec.call.output, spec.call.kind === "lag" ? spec.call.found : undefined);
+      return added(
+        spec.call.output,
+        spec.call.kind === "lag" ? spec.call.found : spec.call.kind === "session" ? spec.call.end : undefined,
+      );
     case "changes":
       return added(spec.delta);
     case "top":

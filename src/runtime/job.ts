@@ -65,6 +65,9 @@ export class Job {
   stateBytes = 0;
   /** How much further the watermarks must move for a session, a join or a sort to have something to give. */
   awaitedMs = Infinity;
+  /** When an operator's next timer is due, and the time that timers go by. Set that only when the job has settled. */
+  wakeAt = Infinity;
+  arrivedBefore = -Infinity;
   private readonly options: JobOptions;
   private readonly memoryLimit: number;
   private readonly shared: SharedState;
@@ -215,7 +218,7 @@ export class Job {
     const watermarks = dispatcher.watermarks();
     const described = [watermarks.endedInputs, watermarks.clockWatermarks].join(" ");
     if (pieces.length === 0 && !needsRound && described === this.lastWatermarks && pulse === "none") return false;
-    const round: Round = { number: this.roundCount++, pieces, ...watermarks, pulse };
+    const round: Round = { number: this.roundCount++, pieces, ...watermarks, pulse, arrivedBefore: this.arrivedBefore };
     this.lastWatermarks = described;
     this.shared.resetClaims(round.number);
     inFlight.push({ round, offers, reports: [] });
@@ -235,6 +238,7 @@ export class Job {
     }
     this.needsRound = reports.some((report) => report.needsRound);
     this.awaitedMs = Math.min(...reports.map((report) => report.awaitedMs));
+    this.wakeAt = Math.min(...reports.map((report) => report.wakeAt));
     if (!this.needsRound) this.dispatcher.absorbed = round.endedInputs;
     const watermarks = options.plan.outputs.map((_, i) =>
       Math.min(...reports.map((report) => report.outputWatermarks[i])),

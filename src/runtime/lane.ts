@@ -55,6 +55,7 @@ export class Lane {
   private report = emptyReport(0);
   private reading: Reading | undefined;
   private isScheduled = false;
+  private arrivedBefore = -Infinity;
 
   constructor(spec: JobSpec, index: number, links: Links, connectors: LaneConnectors) {
     this.spec = spec;
@@ -153,8 +154,9 @@ export class Lane {
     this.reading = undefined;
   }
 
-  private endRound({ number, endedInputs, pulse }: Round): void {
+  private endRound({ number, endedInputs, pulse, arrivedBefore }: Round): void {
     const { scans, constants } = this.pipeline;
+    this.arrivedBefore = arrivedBefore;
     for (const operator of constants) {
       if (number === 0 && this.index === 0 && this.spec.restored === undefined) operator.push(ONE_ROW);
       operator.advance(Infinity, pulse);
@@ -200,6 +202,8 @@ export class Lane {
       satisfiedAt: (position) => (this.report.satisfiedAt = position),
       awaits: (ms) => (this.report.awaitedMs = Math.min(this.report.awaitedMs, ms)),
       now: this.connectors.now,
+      arrivedBefore: () => this.arrivedBefore,
+      wakeAt: (time) => (this.report.wakeAt = Math.min(this.report.wakeAt, time)),
       lookups: this.spec.plan.lookups.map((lookup) => new LookupTable(lookup)),
       keyTimes: [],
     };
@@ -228,6 +232,7 @@ function emptyReport(round: number): Report {
     needsRound: false,
     satisfiedAt: Infinity,
     awaitedMs: Infinity,
+    wakeAt: Infinity,
     heapShare: 0,
     stateBytes: 0,
   };

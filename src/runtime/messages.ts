@@ -31,6 +31,7 @@ export interface Round {
   readonly pieces: readonly Piece[];
   readonly endedInputs: readonly boolean[];
   readonly clockWatermarks: readonly number[];
+  readonly arrivedBefore: number;
   readonly pulse: Pulse;
 }
 
@@ -76,6 +77,8 @@ export interface Report {
   satisfiedAt: number;
   /** How much further the watermark must move for an operator to have something to do. */
   awaitedMs: number;
+  /** When an operator's next timer is due. */
+  wakeAt: number;
   /** The share of its limit that the lane's JavaScript heap has reached. */
   heapShare: number;
   stateBytes: number;

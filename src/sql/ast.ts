@@ -47,6 +47,8 @@ export interface Call {
   /** As written. */
   readonly name: string;
   readonly args: readonly Expr[];
+  /** The arguments that have an alias. */
+  readonly aliased?: readonly SelectItem[] | undefined;
   readonly distinct?: boolean;
   readonly filter?: Expr | undefined;
   /** `WITHIN GROUP (ORDER BY …)` is here too. */
@@ -319,7 +321,7 @@ export interface Insert {
   /** References, or a star. */
   readonly columns: readonly Expr[] | undefined;
   readonly key: string | undefined;
-  readonly source: Query | Expr[][];
+  readonly source: Query | Expr[][] | { readonly kind: "text"; readonly text: string; readonly isCsv: boolean };
 }
 
 export type Statement =
@@ -337,6 +339,8 @@ export type Statement =
       readonly ifNotExists: boolean;
       readonly column: ColumnDefinition;
     }
+  | { readonly kind: "copyStream"; readonly name: Name; readonly ifNotExists: boolean; readonly model: Name }
+  | { readonly kind: "rename"; readonly name: Name; readonly column: Name | undefined; readonly to: Name }
   | { readonly kind: "setTtl"; readonly name: Name; readonly ttl: Ttl | undefined }
   | { readonly kind: "setSetting"; readonly name: Name; readonly setting: Setting }
   | { readonly kind: "pause"; readonly name: Name; readonly isPaused: boolean }

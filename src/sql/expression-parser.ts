@@ -1,9 +1,10 @@
 import type { Interval } from "../data/calendar.ts";
 import { intervalMs, isMonthUnit } from "../data/calendar.ts";
 import { fail, type Span } from "../data/errors.ts";
+import { fromBigInt } from "../data/integers.ts";
 import { parseNumber } from "../data/number-text.ts";
 import { DATE, TIME } from "../data/types.ts";
-import type { Call, Expr, Lambda, Literal, Ordering, Over, Star } from "./ast.ts";
+import type { Call, Expr, Lambda, Literal, Ordering, Over, SelectItem, Star } from "./ast.ts";
 import { Cursor } from "./cursor.ts";
 import { tokenize } from "./lexer.ts";
 import { parseParameter } from "./parameters.ts";
@@ -273,6 +274,8 @@ function parsePrimary(cursor: Cursor): Expr {
     return call(cursor, first, "System.Timestamp", []);
   }
   if (cursor.accept("system . window ( )")) return call(cursor, first, "System.Window", []);
+  if (first.kind === "word" && /^0x[\da-f]{1,16}$/i.test(first.text))
+    return { kind: "literal", value: fromBigInt(BigInt(cursor.next().text)), span: first };
   const literal = first.kind === "word" ? parseTimeLiteral(cursor) : parseParameter(cursor);
   if (literal !== undefined) return literal;
   const isOperatorCall = ["like (", "in (", "and (", "or ("].some((phrase) => cursor.at(phrase));
@@ -347,10 +350,16 @@ function parseCall(cursor: Cursor, first: Span, name: string): Expr {
     return { kind: "cast", ...operands, lenient: lower === "try_cast", span: cursor.spanFrom(first) };
   }
   const isDatePart = lower === "extract" && cursor.at("from", 2);
+  const aliased: SelectItem[] = [];
+  const argument = (): Expr => {
+    const expr = parseLambda(cursor) ?? parseExpression(cursor);
+    if (cursor.at("as")) aliased.push({ expr, alias: cursor.alias() });
+    return expr;
+  };
   const { distinct, args } = cursor.parenthesized(() => {
     const distinct = cursor.accept("distinct");
     if (!distinct) cursor.accept("all");
-    const args = cursor.at(")") ? [] : cursor.list(() => parseLambda(cursor) ?? parseExpression(cursor));
+    const args = cursor.at(")") ? [] : cursor.list(argument);
     for (const keyword of ["from", "for"])
       if (args.length > 0 && cursor.accept(keyword)) args.push(parseExpression(cursor));
     return { distinct, args };
@@ -364,7 +373,13 @@ function parseCall(cursor: Cursor, first: Span, name: string): Expr {
       : undefined;
   const isOver = (cursor.at("over (") && cursor.accept("over")) || cursor.accept("within group");
   const over = isOver ? cursor.parenthesized(() => parseOver(cursor)) : undefined;
-  return { ...call(cursor, first, isDatePart ? "datepart" : name, args), distinct, filter, over };
+  return {
+    ...call(cursor, first, isDatePart ? "datepart" : name, args),
+    distinct,
+    filter,
+    over,
+    aliased: aliased.length > 0 ? aliased : undefined,
+  };
 }
 
 function parseOver(cursor: Cursor): Over {

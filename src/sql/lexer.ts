@@ -18,6 +18,13 @@ const ESCAPES = new Map(["n\n", "t\t", "r\r", "0\0", "\\\\", "''", '""'].map(([l
 
 const isOperand = ({ kind, text }: Token): boolean => kind !== "symbol" || text === ")" || text === "]";
 
+/** After `INSERT … FORMAT JSONEachRow`, the rest of the script is data. */
+const startsInlineRows = (tokens: readonly Token[]): boolean =>
+  tokens.at(-2)?.kind === "word" &&
+  /^format (jsoneachrow|csvwithnames)$/i.test(`${tokens.at(-2)?.text} ${tokens.at(-1)?.text}`) &&
+  tokens[tokens.findLastIndex(({ text, kind }) => kind === "symbol" && text === ";") + 1].text.toLowerCase() ===
+    "insert";
+
 /** `base` is where the text lies in the script, for SQL that is written inside a string. */
 export function tokenize(sql: string, dialect: Dialect, base = 0): Token[] {
   if (sql.length > LIMITS.sqlCharacters) fail("too_large", `the SQL is longer than ${LIMITS.sqlCharacters} characters`);
@@ -51,6 +58,7 @@ export function tokenize(sql: string, dialect: Dialect, base = 0): Token[] {
     const first = sql[at];
     const space = match(SPACE);
     if (space !== undefined) at += space.length;
+    else if (startsInlineRows(tokens)) add("string", sql.slice(at).trimEnd().replace(/;$/, ""), sql.length);
     else if (first === "N" && sql[at + 1] === "'") at++;
     else if (first === "'") addQuoted("string", first, dialect === "timeplus");
     else if (first === '"' || first === "`") addQuoted("quoted", first, false);

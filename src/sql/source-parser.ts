@@ -70,6 +70,7 @@ function parseTable(cursor: Cursor): Table {
       `write FROM data, and pass -i data=${cursor.peek().text}`,
     );
   }
+  cursor.accept("default .");
   const name = cursor.at("[") ? cursor.anyName("an input") : cursor.name("an input");
   if (!cursor.at("(")) return { kind: "named", name };
   const lower = name.text.toLowerCase();

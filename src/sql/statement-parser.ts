@@ -1,18 +1,7 @@
 /** The statements other than queries. */
 
 import { fail } from "../data/errors.ts";
-import type {
-  ColumnDefinition,
-  CreateFunction,
-  CreateStream,
-  CreateView,
-  Expr,
-  Insert,
-  Name,
-  Setting,
-  Statement,
-  Ttl,
-} from "./ast.ts";
+import type { ColumnDefinition, CreateFunction, Expr, Insert, Name, Setting, Statement, Ttl } from "./ast.ts";
 import type { Cursor } from "./cursor.ts";
 import { parseExpression, parseExpressions, parseLambda, parseQuotedSql } from "./expression-parser.ts";
 import { parseQuery, parseSetting } from "./query-parser.ts";
@@ -33,6 +22,7 @@ export function parseStatement(cursor: Cursor): Statement {
   if (cursor.accept("create")) return parseCreate(cursor);
   if (cursor.accept("insert into")) return parseInsert(cursor);
   if (cursor.accept("alter stream")) return parseAlter(cursor);
+  if (cursor.accept("rename stream")) return parseRename(cursor, streamName(cursor));
   if (cursor.accept("show functions")) return { kind: "show", what: "functions" };
   if (cursor.accept("drop function") || cursor.accept("drop aggregate function"))
     return { kind: "dropFunction", ifExists: cursor.accept("if exists"), name: cursor.anyName("a name") };
@@ -67,9 +57,18 @@ export function parseStatement(cursor: Cursor): Statement {
 }
 
 const acceptView = (cursor: Cursor): boolean => cursor.accept("view") || cursor.accept("materialized view");
-const streamName = (cursor: Cursor): Name => cursor.anyName("the name of a stream");
 
-function parseCreate(cursor: Cursor): CreateStream | CreateView | CreateFunction {
+function streamName(cursor: Cursor): Name {
+  cursor.accept("default .");
+  return cursor.anyName("the name of a stream");
+}
+
+function parseRename(cursor: Cursor, name: Name, column?: Name): Statement {
+  cursor.expect("to");
+  return { kind: "rename", name, column, to: cursor.anyName("the new name") };
+}
+
+function parseCreate(cursor: Cursor): Statement {
   const first = cursor.peek(-1);
   const orReplace = cursor.accept("or replace");
   if (cursor.at("function") || cursor.at("aggregate function"))
@@ -97,6 +96,7 @@ function parseCreate(cursor: Cursor): CreateStream | CreateView | CreateFunction
     cursor.unsupported("CREATE of anything but a STREAM, a TABLE, a VIEW or a FUNCTION");
   const ifNotExists = cursor.accept("if not exists");
   const name = streamName(cursor);
+  if (cursor.accept("as")) return { kind: "copyStream", name, ifNotExists, model: streamName(cursor) };
   const names = () => cursor.list(() => cursor.anyName("a column name"));
   let primaryKey: Name[] = [];
   const acceptKey = (): boolean => {
@@ -200,10 +200,11 @@ function parseAlter(cursor: Cursor): Statement {
   const name = streamName(cursor);
   if (cursor.accept("add column"))
     return { kind: "addColumn", name, ifNotExists: cursor.accept("if not exists"), column: parseColumn(cursor) };
+  if (cursor.accept("rename column")) return parseRename(cursor, name, cursor.anyName("a column name"));
   if (cursor.accept("modify ttl")) return { kind: "setTtl", name, ttl: parseTtl(cursor) };
   if (cursor.accept("remove ttl")) return { kind: "setTtl", name, ttl: undefined };
   if (cursor.accept("modify setting")) return { kind: "setSetting", name, setting: parseSetting(cursor) };
-  return cursor.unexpected("ADD COLUMN, MODIFY TTL, REMOVE TTL or MODIFY SETTING");
+  return cursor.unexpected("ADD COLUMN, RENAME COLUMN, MODIFY TTL, REMOVE TTL or MODIFY SETTING");
 }
 
 function parseInsert(cursor: Cursor): Insert {
@@ -216,6 +217,11 @@ function parseInsert(cursor: Cursor): Insert {
   };
   const columns = hasColumns ? cursor.parenthesized(() => cursor.list(column)) : undefined;
   const key = cursor.accept("settings idempotent_id =") ? cursor.next().text : undefined;
+  if (cursor.accept("format")) {
+    const isCsv = cursor.accept("csvwithnames");
+    if (!isCsv && !cursor.accept("jsoneachrow")) cursor.unexpected("JSONEachRow or CSVWithNames");
+    return { kind: "insert", name, columns, key, source: { kind: "text", text: cursor.next().text, isCsv } };
+  }
   if (!cursor.accept("values"))
     return { kind: "insert", name, columns, key, source: cursor.nested(() => parseQuery(cursor)) };
   const rows: Expr[][] = [];
