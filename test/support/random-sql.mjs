@@ -77,7 +77,7 @@ export function expressionsOf(random) {
       ["k", "s", "'red'"],
       [
         (d) => sql`${random.pick(["upper", "lower", "reverse"])}(${text(d)})`,
-        (d) => sql`substr(${text(d)}, ${1 + random.below(3)}, ${1 + random.below(4)})`,
+        (d) => sql`left(${text(d)}, ${random.below(4)})`,
         (d) => sql`(${text(d)} || '/' || ${text(d)})`,
         (d) => sql`replace(${text(d)}, 'e', 'ee')`,
         (d) => sql`coalesce(${text(d)}, 'none')`,
