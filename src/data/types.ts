@@ -22,6 +22,8 @@ export interface DataType {
   readonly shape?: "record" | "array";
   /** Of an array's elements or a map's values. */
   readonly element?: DataType;
+  /** Of a map's keys, if they are integers. They are held as text. */
+  readonly key?: DataType;
   /** Of a tuple. */
   readonly members?: readonly { readonly name: string; readonly type: DataType }[];
   /** The input field that an `any` value was read from, which tells how its times are spelt. */

@@ -14,6 +14,13 @@ function closerOf(node: Node): ((time: number) => number) | undefined {
   return node.kind === "stateful" && node.spec.kind === "windows" ? closerFor(closingOf(node.spec.shape)) : undefined;
 }
 
+/** How much later a row's time can be after this node, and how far the node holds the watermark back. */
+function lagOf(node: Node): [laterMs: number, heldMs: number] {
+  const range = node.kind === "stateful" && node.spec.kind === "join" ? node.spec.range : undefined;
+  if (range) return [Math.max(-range.low, range.high, 0), range.graceMs];
+  return [0, node.kind === "hold" && Number.isFinite(node.ms) ? node.ms : 0];
+}
+
 export class QuietTime {
   readonly stream: Stream;
   readonly timeLabel: string;
@@ -50,7 +57,12 @@ export class QuietTime {
     this.aggregate = aggregates[0];
     this.isProcessingTime = clock.isProcessingTime === true;
     this.precision = Math.min(3, clock.time.type.precision ?? 3);
-    this.closings = above.flatMap((node) => closerOf(node) ?? []);
+    let lag = [0, 0];
+    this.closings = above.flatMap((node) => {
+      const [close, [laterMs, heldMs]] = [closerOf(node), lag];
+      lag = close ? [0, 0] : lagOf(node).map((ms, i) => ms + lag[i]);
+      return close ? (time: number) => close(time + laterMs) + heldMs : [];
+    });
     this.grids = above.flatMap((node) =>
       node.kind === "finalAggregate" && node.window ? windowGrid(node.window.spec) : [],
     );
@@ -82,7 +94,7 @@ export class QuietTime {
     for (const [i, closing] of this.closings.entries()) {
       time = closing(time);
       if (i === 0) this.innerUntil = Math.max(this.innerUntil, time);
-      this.allUntil = Math.max(this.allUntil, time);
+      if (other.followsClock) this.allUntil = Math.max(this.allUntil, time);
     }
   }
 

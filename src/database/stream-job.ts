@@ -138,7 +138,7 @@ export class StreamJob {
     this.quiet = this.job.slots.map(
       ({ clock, part }) => new QuietTime(plan, clocksOf(plan)[clock], this.sources[part], streams[part]),
     );
-    if (checkpoint !== undefined) this.noteRows(() => true);
+    if (checkpoint !== undefined) this.noteRows((input) => this.sources[input].position > 0);
   }
 
   private createJob(from: Checkpoint | undefined): Job {

@@ -8,6 +8,7 @@ import {
   type CreateStream,
   called,
   type Expr,
+  exprsIn,
   type Name,
   queryOf,
   type Script,
@@ -65,6 +66,13 @@ export async function rename({ schema, views }: Engine, { name, column, to }: Of
   const old = byName(record.columns).find(column.text);
   if (old === undefined || /^_tp_/.test(old.name))
     fail("unknown_column", `${record.name} has no column "${column.text}" of its own`, column.span);
+  const declaration = stream.definition.profile.script.statements[0] as CreateStream;
+  const exprs = [declaration.eventTime, declaration.sharding, ...declaration.columns.map(({ fallback }) => fallback)];
+  const names = exprs
+    .flatMap((expr) => (expr ? exprsIn(expr) : []))
+    .flatMap((expr) => (expr.kind === "reference" ? expr.name : []));
+  if (hasName([...names, stream.definition.options.versionColumn], old.name))
+    fail("in_use", `${old.name} cannot be renamed, as a default or a setting of ${record.name} uses it`, column.span);
   const sql = quotedName(to.text) + old.sql.slice(tokenize(old.sql, record.dialect)[0].end);
   await commitStream(schema, {
     ...record,

@@ -5,7 +5,7 @@ import { TimeReader, toBool, toLabel, toNested, toNumber, toText, toTypedNested 
 import { toDecimal } from "../data/decimals.ts";
 import { RowFault, rejectRow } from "../data/errors.ts";
 import { checkedWidth, truncated, whole } from "../data/integers.ts";
-import { readIsoTime, wallText } from "../data/iso-time.ts";
+import { isoTime, readIsoTime, wallText } from "../data/iso-time.ts";
 import { parseNumber, toFloat32 } from "../data/number-text.ts";
 import { NULL_TAG, TEXT_TAG, TIME_TAG } from "../data/tags.ts";
 import { ANY, type DataType, isNumeric, isTemporal } from "../data/types.ts";
@@ -78,7 +78,7 @@ function keyCell(compiler: Compiler, input: Operand): Operand {
 }
 
 /** An expression for the value, which is not NULL. */
-function converted(compiler: Compiler, input: Operand, { type, style, label, isExact, converters }: Cast): Code {
+function converted(compiler: Compiler, input: Operand, { type, style, label, isExact, isIso, converters }: Cast): Code {
   const { program } = compiler;
   const from = input.type;
   const subject = program.ref(label);
@@ -133,9 +133,12 @@ function converted(compiler: Compiler, input: Operand, { type, style, label, isE
     default:
       if (type.labels) return program.call(toLabel, input.value, program.ref(type.labels), subject);
       if (from.kind !== "time") return program.call(toText, boxed(input, program), program.ref(reader.zone));
+      if (isIso) return program.call(asaTimeText, input.value);
       return program.call(wallText, js`${times}.zone.toWall(${input.value})`, program.ref(from.precision));
   }
 }
+
+const asaTimeText = (ms: number): string => `${isoTime(ms).slice(0, -1).padEnd(27, "0")}Z`;
 
 const toFiniteFloat32 = (value: number): number =>
   Number.isFinite(value) && !Number.isFinite(Math.fround(value))

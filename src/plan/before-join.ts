@@ -8,14 +8,23 @@ import { isReference } from "./context.ts";
 import { nameBeforeJoin, named, visibleName } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";
 
+const conditionsOf = (source: ast.Source | undefined): (ast.Expr | undefined)[] =>
+  source?.table.kind === "join" ? [source.table.on, ...conditionsOf(source.table.left)] : [];
+
 /** Those of a SELECT, for as long as no side of its join has taken them. */
-export const asaAnalyticsOf = ({ items, where, having, groupBy }: ast.Select): ast.Expr[] =>
-  [...items.map(({ expr }) => expr), where, having, ...(groupBy === "all" ? [] : (groupBy ?? []))]
+export const asaAnalyticsOf = ({ items, from, where, having, groupBy }: ast.Select): ast.Expr[] =>
+  [
+    ...items.map(({ expr }) => expr),
+    ...conditionsOf(from),
+    where,
+    having,
+    ...(groupBy === "all" ? [] : (groupBy ?? [])),
+  ]
     .flatMap((expr) => (expr ? ast.exprsIn(expr) : []))
     .filter(isAsaAnalytic);
 
 function readsOnly(scope: RowScope, expr: ast.Expr): boolean {
-  if (expr.kind === "member" && scope.sourceNamed(expr.target)) return true;
+  if (scope.sourceNamed(expr.kind === "member" ? expr.target : expr)) return true;
   if (expr.kind === "reference") return visibleName(scope.relation.entries, expr.name) !== undefined;
   if (expr.kind === "star") return scope.sourceNamed(expr.target) !== undefined;
   // A unit is written as a name.

@@ -20,7 +20,7 @@ import type { JavaScriptFunction } from "../functions/javascript.ts";
 import { scalarOf } from "../functions/lookup.ts";
 import { entriesNamed, functionNames, SCALARS } from "../functions/registry.ts";
 import type * as ast from "../sql/ast.ts";
-import { exprsIn } from "../sql/ast.ts";
+import { ALIASED, exprsIn } from "../sql/ast.ts";
 import { defaultColumnName } from "../sql/column-name.ts";
 import { typeSql } from "../sql/sql-text.ts";
 import { checkedPrecision, checkWidth, decimalType, MOST_DECIMAL_DIGITS, typeNamed } from "../sql/type-parser.ts";
@@ -30,7 +30,7 @@ import { isAnalytic } from "./call-kinds.ts";
 import { CONVERTED_ID, cast, coerce, type Located, labelOf } from "./coercion.ts";
 import { type Context, javaScriptFunction, originOf, sessionZone } from "./context.ts";
 import type { Call, Lambda, Ref } from "./expr.ts";
-import { type Constant, calculate, type Expr, float, literal, logic } from "./expr.ts";
+import { type Constant, calculate, choose, type Expr, float, literal, logic } from "./expr.ts";
 import type { Settings } from "./settings.ts";
 
 /** What the names in an expression refer to. */
@@ -119,6 +119,11 @@ export const recordOf = (context: Context, fields: readonly (readonly [name: str
 /** Calls whose value or type follows from how their arguments are written. */
 function bindReflective(scope: Scope, name: string, { args, span, aliased = [] }: ast.Call): Expr | undefined {
   const { context } = scope;
+  if (name === ALIASED) return bindExpression(scope, args[0]);
+  if (name === "gettype" && args.length === 1) {
+    const value = bindExpression(scope, args[0]);
+    if (value.type.kind === "float") return choose(logic("not", logic("isNull", value)), literal("float", STRING));
+  }
   if (name === "to_type_name" && args.length === 1)
     return literal(typeSql(bindExpression(scope, args[0]).type), STRING);
   if (name !== "json_encode") return undefined;
@@ -138,6 +143,12 @@ function withPartTypes(context: Context, name: string, call: Expr, span: Span): 
       ...call,
       type: { kind: "nested", shape: "array", members: given.map(({ type }) => ({ name: "", type })) },
     };
+  if (name === "power" && given[0].type.kind === "int" && context.script.dialect === "asa")
+    return cast(context, { expr: call, span }, INT);
+  if (name === "map_cast" && given[0]?.type.kind === "int")
+    return { ...call, type: { kind: "nested", shape: "record", key: given[0].type } };
+  if (name === "map_keys" && given[0].type.key)
+    return cast(context, { expr: call, span }, { kind: "nested", shape: "array", element: given[0].type.key });
   if (name !== "array_element" && name !== "tuple_element") return call;
   return asPart(context, call, partType(given[0].type, given[1].kind === "literal" ? given[1].value : undefined), span);
 }

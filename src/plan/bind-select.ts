@@ -45,6 +45,11 @@ export function bindSelect(
 ): Relation {
   const { items, having } = select;
   const rows = new RowScope(context, from, qualifier, items);
+  rows.addInnerAliases([
+    ...items.map(({ expr }) => expr),
+    select.where,
+    ...(Array.isArray(select.groupBy) ? select.groupBy : []),
+  ]);
   const clauses = [
     ...items.map(({ expr }) => expr),
     ...(having ? [having] : []),
@@ -54,7 +59,9 @@ export function bindSelect(
     select.groupBy !== undefined ||
     items.some((item) => rows.isAggregating(item)) ||
     clauses.some((expr) => rows.hasAggregate(expr));
-  const isPerEvent = aggregates && context.emit?.isPerEvent === true;
+  const { emit } = context;
+  const updatesByRow = from.isRowified && from.timeline && !from.windowing && emit?.onUpdate && !emit.periodMs;
+  const isPerEvent = aggregates && Boolean(emit?.isPerEvent || updatesByRow);
   const isGrouped = aggregates && !isPerEvent;
   addSubstreams(rows, select, clauses, isGrouped);
   if (!aggregates && !select.distinct && context.depth === 1) addSessionsSoFar(rows);

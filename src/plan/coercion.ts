@@ -41,6 +41,7 @@ export function cast(
 ): Expr {
   if (expr.type.kind === "null") return literal(null, type);
   if (expr.type.labels && isNumeric(type)) return cast(context, { expr: ordinalOf(expr), span }, type, lenient, label);
+  if (!canCast(expr.type, type) && lenient) return literal(null, type);
   if (!canCast(expr.type, type))
     fail("type", `${label} is a ${typeName(expr.type)}, which cannot become a ${typeName(type)}`, span);
   const own = timeStyleOf(context, expr.type, isTemporal(type) ? span : undefined);
@@ -66,9 +67,20 @@ export function cast(
     const converted = cast(context, { expr: param, span }, part, false, `a part of ${label}`);
     return { kind: "lambda", params: [param], args: [converted], type: ANY };
   });
+  const isIso = type.kind === "string" && expr.type.kind === "time" && context.script.dialect === "asa";
   // In Timeplus, text with a fraction is no integer.
   const isExact = type.kind === "int" && expr.type.kind === "string" && context.script.dialect === "timeplus";
-  return { kind: "cast", args: [expr], type, lenient, style, label, converters, ...(isExact && { isExact }) };
+  return {
+    kind: "cast",
+    args: [expr],
+    type,
+    lenient,
+    style,
+    label,
+    converters,
+    ...(isExact && { isExact }),
+    ...(isIso && { isIso }),
+  };
 }
 
 /** The conversion that a place which expects `type` makes by itself. */

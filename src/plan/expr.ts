@@ -51,6 +51,8 @@ export interface Cast {
   readonly lenient: boolean;
   /** It stores a value in a declared column, so it may neither cut off a fraction nor overflow a float. */
   readonly isExact?: boolean;
+  /** It writes a time as ASA does. */
+  readonly isIso?: boolean;
   /** It makes a join key of untyped data, in which text that is just a number's spelling becomes the number. */
   readonly isKey?: boolean;
   /** Convert a nested value's elements, or each member of a tuple. */

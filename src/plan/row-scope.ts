@@ -48,10 +48,15 @@ export class RowScope extends Rows implements RowsScope {
   constructor(context: Context, relation: Relation, qualifier?: string, items: readonly ast.SelectItem[] = []) {
     super(context, relation);
     this.qualifier = qualifier;
-    const inner = items
-      .flatMap(({ expr }) => ast.exprsIn(expr))
-      .flatMap((expr) => (expr.kind === "call" && expr.aliased) || []);
-    for (const item of [...items, ...inner]) if (item.alias) this.aliases.add(item.alias.text, item);
+    for (const item of items) if (item.alias) this.aliases.add(item.alias.text, item);
+  }
+
+  /** Those written inside an expression, as in `(a + 1 AS b) * b`. */
+  addInnerAliases(exprs: readonly (ast.Expr | undefined)[]): void {
+    for (const expr of exprs.flatMap((each) => (each ? ast.exprsIn(each) : []))) {
+      for (const item of (expr.kind === "call" && expr.aliased) || [])
+        if (item.alias) this.aliases.add(item.alias.text, item);
+    }
   }
 
   define(expr: ast.Expr): Ref {

@@ -56,6 +56,9 @@ export interface Call {
   readonly span: Span;
 }
 
+/** The name of the call that gives its one argument an alias, and is otherwise just that argument. */
+export const ALIASED = "as";
+
 export interface Over {
   readonly partitionBy: readonly Expr[];
   readonly orderBy: readonly Ordering[];

@@ -5,6 +5,7 @@ import { fromBigInt } from "../data/integers.ts";
 import { parseNumber } from "../data/number-text.ts";
 import { DATE, TIME } from "../data/types.ts";
 import type { Call, Expr, Lambda, Literal, Ordering, Over, SelectItem, Star } from "./ast.ts";
+import { ALIASED } from "./ast.ts";
 import { Cursor } from "./cursor.ts";
 import { tokenize } from "./lexer.ts";
 import { parseParameter } from "./parameters.ts";
@@ -59,7 +60,12 @@ export function parseExpression(cursor: Cursor): Expr {
   });
 }
 
-export const parseExpressions = (cursor: Cursor): Expr[] => cursor.list(() => parseExpression(cursor));
+export const parseExpressions = (cursor: Cursor): Expr[] =>
+  cursor.list(() => {
+    const expr = parseExpression(cursor);
+    if (!cursor.at("as") || cursor.at("select", 1)) return expr;
+    return { ...call(cursor, expr.span, ALIASED, [expr]), aliased: [{ expr, alias: cursor.alias() }] };
+  });
 
 function parseColonPair(cursor: Cursor): Expr[] {
   const { awaitsColon } = cursor;

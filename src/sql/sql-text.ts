@@ -13,7 +13,10 @@ export function typeSql(type: DataType): string {
   if (labels) return `enum(${labels.map(([label, number]) => `${quotedText(label)} = ${number}`).join(", ")})`;
   if (members)
     return `tuple(${members.map((each) => `${each.name && `${quotedName(each.name)} `}${typeSql(each.type)}`).join(", ")})`;
-  if (element) return shape === "array" ? `array(${typeSql(element)})` : `map(string, ${typeSql(element)})`;
+  if (element)
+    return shape === "array"
+      ? `array(${typeSql(element)})`
+      : `map(${type.key ? typeSql(type.key) : "string"}, ${typeSql(element)})`;
   if (kind === "int") return `${signed === false ? "u" : ""}int${bits}`;
   if (kind === "float") return `float${bits}`;
   const inZone = zone === undefined ? "" : `'${zone}'`;

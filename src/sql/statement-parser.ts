@@ -116,6 +116,7 @@ function parseCreate(cursor: Cursor): Statement {
     else if (!acceptKey()) break;
   }
   const ttl = cursor.accept("ttl") ? parseTtl(cursor) : undefined;
+  if (cursor.accept("comment")) cursor.next();
   const settings: Setting[] = [];
   const expressions: { eventTime?: Expr; sharding?: Expr } = {};
   const quoted = (): Expr => {
@@ -184,6 +185,7 @@ function parseColumn(cursor: Cursor): ColumnDefinition {
 function parseTtl(cursor: Cursor): Ttl {
   const expr = parseExpression(cursor);
   cursor.accept("delete");
+  if (cursor.at("where")) cursor.unsupported("a TTL with WHERE", "remove such rows with DELETE");
   const [time, length] = expr.kind === "call" && expr.name === "plus" ? expr.args : [undefined, expr];
   const column = time?.kind === "call" && /^to_datetime(64)?$/i.test(time.name) ? time.args[0] : time;
   if (

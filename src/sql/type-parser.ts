@@ -107,7 +107,11 @@ export function parseType(cursor: Cursor): DataType {
     if (type.kind === "time") return withTimeArguments(cursor, type);
     if (type.kind === "nested") {
       const types = cursor.list(() => parseType(cursor));
-      return { ...type, element: types[types.length - 1] };
+      return {
+        ...type,
+        element: types[types.length - 1],
+        ...(types.length > 1 && types[0].kind === "int" && { key: types[0] }),
+      };
     }
     if (!cursor.accept("max")) cursor.wholeNumber("a length");
     return type;
