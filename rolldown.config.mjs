@@ -11,6 +11,7 @@ export default [
   bundle("./src/cli/main.ts", "dist/cli/main.cjs"),
   bundle("./src/cli/serve.ts", "dist/cli/serve.cjs"),
   bundle("./src/cli/shell.ts", "dist/cli/shell.cjs"),
+  bundle("./src/cli/tools.ts", "dist/cli/tools.cjs"),
   bundle("./src/index.ts", "dist/library/index.js"),
   bundle("./src/worker.ts", "dist/worker.cjs"),
 ];

@@ -1,73 +1,24 @@
 // The library and the server under load, with the load generator on the same cores. docs/performance.md has the figures.
 import assert from "node:assert/strict";
-import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { mkdirSync, readFileSync, rmSync } from "node:fs";
-import { request } from "node:http";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { connect, open } from "../dist/library/index.js";
+import { open } from "../dist/library/index.js";
+import { COLLECTOR_CASES } from "./collector.mjs";
+import { CORRECTION_CASES } from "./corrections.mjs";
 import { QUERIES } from "./queries.mjs";
 import { LINES, readingsOf } from "./readings.mjs";
-import { CLI } from "./tidemark.mjs";
-
-const TOKEN = "benchmark";
-const STREAM = `create stream r (ts datetime64(3), device string, region string, visitor int64, reading float64,
-  status int32, path string) settings event_time_column = 'ts'`;
-const BATCH_ROWS = 5000;
-
-const secondsOf = async (work) => {
-  const begun = performance.now();
-  await work();
-  return (performance.now() - begun) / 1000;
-};
-const firstValue = async (db, sql) => (await (await db.query(sql, { rowMode: "array" })).toArray())[0][0];
-const batchesOf = (count, size) => {
-  const next = readingsOf();
-  return Array.from({ length: count / size }, () => Array.from({ length: size }, next));
-};
-const bodyOf = (rows) => Buffer.from(rows.map(LINES.json).join("\n"));
-
-async function inParallel(width, items, send) {
-  const queue = items.values();
-  await Promise.all(
-    Array.from({ length: width }, async () => {
-      for (const item of queue) await send(item);
-    }),
-  );
-}
-
-/** Sends the items at even intervals, whether or not the earlier ones are answered. */
-async function paced(items, gapMs, send) {
-  const [begun, sent] = [performance.now(), []];
-  for (const [i, item] of items.entries()) {
-    const wait = begun + i * gapMs - performance.now();
-    if (wait > 0) await sleep(wait);
-    sent.push(send(item, i));
-  }
-  await Promise.all(sent);
-}
-
-async function withServer(folder, work) {
-  const env = { ...process.env, TIDEMARK_TOKEN: TOKEN };
-  const args = [CLI, "serve", "--data", folder, "--port", "0", "--log-level", "error"];
-  const child = spawn(process.execPath, args, { env, stdio: ["ignore", "pipe", "inherit"] });
-  try {
-    const [url] = /http:[^;]+/.exec(await once(child.stdout, "data"));
-    const post = async (body) => {
-      const sent = request(`${url}/v1/streams/r/events`, {
-        method: "POST",
-        headers: { authorization: `Bearer ${TOKEN}` },
-      });
-      const [response] = await once(sent.end(body), "response");
-      assert.equal(response.resume().statusCode, 200);
-    };
-    return await work({ db: await connect(url, { token: TOKEN }), post, pid: child.pid });
-  } finally {
-    child.kill("SIGKILL");
-    await once(child, "exit");
-  }
-}
+import {
+  BATCH_ROWS,
+  batchesOf,
+  bodyOf,
+  firstValue,
+  inParallel,
+  paced,
+  STREAM,
+  secondsOf,
+  withServer,
+} from "./serving.mjs";
 
 const CASES = {
   "HTTP ingest": (folder) =>
@@ -154,6 +105,8 @@ const CASES = {
     });
     return `${rows} rows: ${figures.join("; ")}`;
   },
+  ...COLLECTOR_CASES,
+  ...CORRECTION_CASES,
 };
 
 export async function benchStreams(data, storedRows, isChosen) {

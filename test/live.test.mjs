@@ -70,5 +70,5 @@ testCasesIn(new URL("live/", import.meta.url), async (test) => {
   // Periods and the timeout of a whole stream start anew with each opening.
   const usesClock = test.steps.some((step) => step.startsWith("advance")) && !test.replays;
   for (const [name, upset] of Object.entries(UPSETS).slice(0, usesClock ? 1 : undefined))
-    expect(textOf(await asView(test, upset)), name).toEqual(expected);
+    expect(textOf(await asView(test, upset)), name).toEqual(test.corrected?.toSorted() ?? expected);
 });

@@ -37,11 +37,25 @@ export interface ServeFlags {
   readonly threads?: string;
   readonly logLevel: string;
   readonly allowJavascript?: boolean;
+  readonly collectorPort?: string;
+  readonly collectorHost?: string;
+  readonly collectorPath?: readonly string[];
+  readonly trustProxy?: boolean;
+  readonly cookie: boolean;
+  readonly cookieDomain?: string;
+  readonly iglu?: readonly string[];
+  readonly anonymize?: readonly string[];
 }
 
-export interface ShellFlags {
-  readonly url: string;
+export const DEFAULT_URL = "http://127.0.0.1:7878";
+
+/** Say which server, or which data folder, a command works on. */
+export interface ServerFlags {
+  readonly url?: string;
   readonly data?: string;
+}
+
+export interface ShellFlags extends ServerFlags {
   readonly execute?: string;
   readonly format?: "table" | "ndjson";
 }

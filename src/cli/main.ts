@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
 import { runCommand } from "./command.ts";
-import { DEFAULT_DATA_FOLDER, FAILED, type Flags, SUCCEEDED, WRONG_USAGE } from "./flags.ts";
+import { DEFAULT_DATA_FOLDER, DEFAULT_URL, FAILED, type Flags, SUCCEEDED, WRONG_USAGE } from "./flags.ts";
 
 const EXAMPLES = `
 Examples:
@@ -25,8 +25,21 @@ const program = new Command("tidemark")
   .showHelpAfterError("Add --help to see the options.")
   .exitOverride();
 
+const withDetectionOptions = (command: Command): Command =>
+  command
+    .optionsGroup("For inputs where detection is not enough:")
+    .option("--input-format <format>", "ndjson, json, csv or tsv")
+    .option("--encoding <name>", "such as utf-16le or windows-1252")
+    .option("--delimiter <character>", "of CSV; tab for a tab")
+    .option("--header <true|false>", "whether CSV has a header")
+    .option("--skip-lines <n>", "lines to skip before the header")
+    .option("--decimal <.|,>", "the decimal mark of CSV")
+    .option("--date-order <dmy|mdy>", "how to read 03/04/2026")
+    .option("--epoch-unit <unit>", "of times that are numbers: s, ms, us, ns, excel or digits")
+    .option("--timezone <zone>", "of times without an offset, and of calendar windows");
+
 function addCommand(name: "run" | "explain", summary: string): void {
-  program
+  const command = program
     .command(name)
     .description(summary)
     .argument("[job.sql]", "a file of SQL")
@@ -46,17 +59,8 @@ function addCommand(name: "run" | "explain", summary: string): void {
     .option("--rejected <path>", "write the rejected rows here, with their reasons")
     .option("--late <path>", "write the late rows here, with their reasons")
     .option("-f, --follow", "keep reading pipes and growing files, and write windows as they close")
-    .option("-q, --quiet", "print no progress and no closing count")
-    .optionsGroup("For inputs where detection is not enough:")
-    .option("--input-format <format>", "ndjson, json, csv or tsv")
-    .option("--encoding <name>", "such as utf-16le or windows-1252")
-    .option("--delimiter <character>", "of CSV; tab for a tab")
-    .option("--header <true|false>", "whether CSV has a header")
-    .option("--skip-lines <n>", "lines to skip before the header")
-    .option("--decimal <.|,>", "the decimal mark of CSV")
-    .option("--date-order <dmy|mdy>", "how to read 03/04/2026")
-    .option("--epoch-unit <unit>", "of times that are numbers: s, ms, us, ns, excel or digits")
-    .option("--timezone <zone>", "of times without an offset, and of calendar windows")
+    .option("-q, --quiet", "print no progress and no closing count");
+  withDetectionOptions(command)
     .addHelpText("after", EXAMPLES)
     .action(async (file: string | undefined, flags: Flags) => {
       process.exitCode = await runCommand(name, file, flags);
@@ -78,15 +82,63 @@ program
   .option("--threads <n>", "the most that one query uses (default: one per core)")
   .option("--allow-javascript", "let SQL define functions in JavaScript, which run with the server's rights")
   .addOption(new Option("--log-level <level>").choices(["debug", "info", "warn", "error", "silent"]).default("info"))
+  .optionsGroup("For the Snowplow collector:")
+  .option("--collector-port <n>", "serve it on a port of its own, and there alone")
+  .option("--collector-host <address>", "for that port (default: --host)")
+  .option("--collector-path <path>", "another path for trackers, such as /com.acme/t", repeated)
+  .option("--trust-proxy", "take a sender's address from X-Forwarded-For or Forwarded")
+  .option("--no-cookie", "set no cookie")
+  .option("--cookie-domain <name>", "of the cookie")
+  .option("--iglu <folder>", "check events and contexts against the schemas here", repeated)
+  .option(
+    "--anonymize <field=way>",
+    "truncate, hash or drop a column or schema:field before anything is written",
+    repeated,
+  )
   .action(async (flags) => {
     process.exitCode = await (bundled("serve") as typeof import("./serve.ts")).serve(flags, version);
   });
 
-program
-  .command("sql")
-  .description("a SQL shell on a server")
-  .option("--url <url>", "of the server", "http://127.0.0.1:7878")
-  .option("--data <folder>", "the server's folder, for its token, unless TIDEMARK_TOKEN is set")
+const FOR_TOKEN = "the server's folder, for its token, unless TIDEMARK_TOKEN is set";
+const OR_ALONE = `${FOR_TOKEN}; without --url, it is opened here if no server has it`;
+const tools = () => bundled("tools") as typeof import("./tools.ts");
+
+const onServer = (name: string, summary: string, data: string): Command =>
+  program
+    .command(name)
+    .description(summary)
+    .option("--url <url>", `of the server (default: ${DEFAULT_URL})`)
+    .option("--data <folder>", data);
+
+withDetectionOptions(
+  onServer("import", "load files into a stream; run it again to go on where it stopped", OR_ALONE)
+    .argument("<stream>", "which is made if there is none")
+    .argument("<path...>", "files, folders or globs, or - for standard input")
+    .option("--event-time <column>", "for a stream that is made", repeated)
+    .option("--again", "store the rows even of files that were imported before")
+    .option("--rejected <path>", "add the rejected rows to this file, with their reasons"),
+).action(async (stream, paths, flags) => {
+  process.exitCode = await tools().importFiles(stream, paths, flags);
+});
+
+withDetectionOptions(
+  onServer("lateness", "show the disorder and clock error of a file or a stream, and the delay that it needs", OR_ALONE)
+    .argument("<path or stream>")
+    .option("--event-time <column>", "of a file", repeated)
+    .option("--rejected <path>", "write a file's rejected rows here, with their reasons")
+    .addOption(new Option("--format <format>").choices(["table", "json"])),
+).action(async (source, flags) => {
+  process.exitCode = await tools().lateness(source, flags);
+});
+
+onServer("replay", "try the events in failed_events again", FOR_TOKEN)
+  .option("--where <condition>", "only those that meet this")
+  .option("--payload <expression>", "mend each payload first, as in replace(payload, 'a', 'b')")
+  .action(async (flags) => {
+    process.exitCode = await tools().replay(flags);
+  });
+
+onServer("sql", "a SQL shell on a server", FOR_TOKEN)
   .option("-e, --execute <sql>", "run this and leave")
   .addOption(new Option("--format <format>", "(default: table on a terminal)").choices(["table", "ndjson"]))
   .action(async (flags) => {

@@ -46,3 +46,5 @@ export function reportFailure(error: unknown, sql: string, source: string): numb
   process.stderr.write(renderError(error, sql, source));
   return error instanceof TidemarkError && error.code === "usage" ? WRONG_USAGE : FAILED;
 }
+
+export const say = (line: string): boolean => process.stderr.write(`${printable(line)}\n`);

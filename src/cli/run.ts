@@ -8,13 +8,11 @@ import { explainPlan } from "../plan/explain.ts";
 import type { Totals } from "../runtime/job.ts";
 import type { Threads } from "../runtime/threads.ts";
 import { type Flags, REJECTED_ROWS, SUCCEEDED } from "./flags.ts";
-import { counted, printable } from "./messages.ts";
+import { counted, printable, say } from "./messages.ts";
 import { Progress } from "./progress.ts";
 import { TableSink } from "./table.ts";
 
 const INCIDENTS_SHOWN = { rejected: 5, late: 3 };
-
-const say = (line: string): boolean => process.stderr.write(`${printable(line)}\n`);
 
 export function explain({ plan, inputs, destination, warnings }: FilePlan, threads: number): number {
   for (const warning of warnings) say(`note: ${warning}`);

@@ -1,43 +1,112 @@
 import { once } from "node:events";
-import { existsSync, renameSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import { Anonymizer } from "../collector/anonymizer.ts";
+import { ensureCollectedStreams } from "../collector/collected-streams.ts";
+import { Collector } from "../collector/collector.ts";
+import { Iglu } from "../collector/iglu.ts";
 import { fail } from "../data/errors.ts";
+import type { Engine } from "../database/engine.ts";
 import { openEngine } from "../database/local.ts";
 import { newSecret } from "../database/tokens.ts";
+import { CollectorRoute } from "../server/collector-route.ts";
+import { closeConnectionsSoon, httpServer } from "../server/http-server.ts";
 import { createServer } from "../server/server.ts";
-import { type ServeFlags, SUCCEEDED } from "./flags.ts";
+import type { ServeFlags } from "./flags.ts";
+import { SUCCEEDED } from "./flags.ts";
 import { reportFailure } from "./messages.ts";
 import { readToken, tokenPath } from "./token-file.ts";
 
+const COLLECTOR_TIMEOUT_MS = 30_000;
+
+function ensureSecret(path: string): void {
+  if (existsSync(path)) return;
+  writeFileSync(`${path}.draft`, `${newSecret()}\n`, { mode: 0o600, flush: true });
+  renameSync(`${path}.draft`, path);
+}
+
 function ownerToken(folder: string): string {
-  const path = tokenPath(folder);
-  if (!process.env.TIDEMARK_TOKEN && !existsSync(path)) {
-    writeFileSync(`${path}.draft`, `${newSecret()}\n`, { mode: 0o600, flush: true });
-    renameSync(`${path}.draft`, path);
-  }
+  if (!process.env.TIDEMARK_TOKEN) ensureSecret(tokenPath(folder));
   return readToken(folder);
 }
 
-/** Serves until a signal comes, and returns the exit status. */
-export async function serve(
-  { data, host, port, threads, logLevel, allowJavascript }: ServeFlags,
+function hashKey(folder: string): string {
+  if (process.env.TIDEMARK_HASH_KEY) return process.env.TIDEMARK_HASH_KEY;
+  ensureSecret(join(folder, "hash-key"));
+  return readFileSync(join(folder, "hash-key"), "utf8").trim();
+}
+
+const portOf = (flag: string, text: string): number =>
+  /^\d+$/.test(text) && Number(text) <= 65_535 ? Number(text) : fail("usage", `${flag} is a number from 0 to 65535`);
+
+function collectorOf(
+  engine: Engine,
+  { data, iglu, anonymize, collectorPath: paths = [], cookieDomain = "" }: ServeFlags,
   version: string,
-): Promise<number> {
+): Collector {
+  for (const path of paths)
+    if (!/^\/(?!v1\/|(health|metrics|openapi\.json)$)[!-~]+$/.test(path) || /[?#]/.test(path))
+      fail("usage", `--collector-path ${path} is not a free path such as /com.acme/t`);
+  if (!/^[\w.-]*$/.test(cookieDomain)) fail("usage", "--cookie-domain is a name such as example.com");
+  return new Collector(engine, {
+    version: `tidemark-${version}`,
+    paths,
+    iglu: iglu && new Iglu(iglu),
+    anonymizer: anonymize && new Anonymizer(anonymize, hashKey(data)),
+  });
+}
+
+/** Returns its URL, and what stops it. */
+async function listenAlone(
+  route: CollectorRoute,
+  host: string,
+  port: number,
+): Promise<{ url: string; close(): Promise<unknown> }> {
+  const server = httpServer(route.serveAlone, COLLECTOR_TIMEOUT_MS).listen(port, host);
+  await once(server, "listening");
+  const { address, family, port: given } = server.address() as AddressInfo;
+  return {
+    url: `http://${family === "IPv6" ? `[${address}]` : address}:${given}`,
+    close() {
+      closeConnectionsSoon(server);
+      return once(server.close(), "close");
+    },
+  };
+}
+
+/** Serves until a signal comes, and returns the exit status. */
+export async function serve(flags: ServeFlags, version: string): Promise<number> {
+  const { data, host, threads, logLevel, allowJavascript, collectorPort, collectorHost } = flags;
   const stopping = Promise.race(["SIGINT", "SIGTERM"].map((signal) => once(process, signal)));
   try {
-    if (!/^\d+$/.test(port) || Number(port) > 65_535) fail("usage", "--port is a number from 0 to 65535");
+    const [port, ownPort] = [
+      portOf("--port", flags.port),
+      collectorPort === undefined ? undefined : portOf("--collector-port", collectorPort),
+    ];
+    if (collectorHost !== undefined && ownPort === undefined) fail("usage", "--collector-host needs --collector-port");
     const { engine, close } = await openEngine({
       dir: data,
       allowJavaScript: allowJavascript === true,
       threads: threads === undefined ? threads : Number(threads),
     });
     try {
-      const app = await createServer(engine, { token: ownerToken(data), version, logLevel });
-      const url = await app.listen({ host, port: Number(port) });
+      const collector = collectorOf(engine, flags, version);
+      const route = new CollectorRoute(collector, flags);
+      const collectorRoute = ownPort === undefined ? route : undefined;
+      const app = await createServer(engine, { token: ownerToken(data), version, logLevel, collector, collectorRoute });
+      route.onTrouble = (error) => app.log.error(error);
+      // The rest of the server is of use even if the collector's names are taken.
+      await ensureCollectedStreams(engine).catch(route.onTrouble);
+      const alone = ownPort === undefined ? undefined : await listenAlone(route, collectorHost ?? host, ownPort);
+      const url = await app.listen({ host, port });
       const source = process.env.TIDEMARK_TOKEN ? "TIDEMARK_TOKEN" : tokenPath(data);
-      process.stdout.write(`Tidemark is listening on ${url}; its token is in ${source}\n`);
+      process.stdout.write(
+        `Tidemark is listening on ${url}; ${alone ? `its collector on ${alone.url}; ` : ""}its token is in ${source}\n`,
+      );
       await stopping;
       app.log.info("shutting down");
-      await app.close();
+      await Promise.all([app.close(), alone?.close()]);
     } finally {
       await close();
     }

@@ -10,10 +10,10 @@ import { Turns } from "../data/turns.ts";
 import type { Database } from "../database/database.ts";
 import { connect } from "../database/remote.ts";
 import type { QueryStats } from "../database/results.ts";
-import { DEFAULT_DATA_FOLDER, REJECTED_ROWS, type ShellFlags, SUCCEEDED } from "./flags.ts";
+import { tokenFor } from "./connection.ts";
+import { DEFAULT_URL, REJECTED_ROWS, type ShellFlags, SUCCEEDED } from "./flags.ts";
 import { counted, printable, reportFailure } from "./messages.ts";
 import { TableSink } from "./table.ts";
-import { readToken } from "./token-file.ts";
 
 const HISTORY_LINES = 1000;
 const STATS_EVERY_MS = 1000;
@@ -127,14 +127,13 @@ async function converse(db: Database, url: string, asTable: boolean): Promise<vo
   await saves.ended;
 }
 
-export async function shell({ url, data, execute, format }: ShellFlags): Promise<number> {
+export async function shell(flags: ShellFlags): Promise<number> {
+  const { url = DEFAULT_URL, execute, format } = flags;
   // Whoever was reading has had enough, which is no failure.
   const reader = new AbortController();
   process.stdout.on("error", () => reader.abort());
   try {
-    // The token of a server here is not sent to another host unasked.
-    const isLocal = /^https?:\/\/(127\.0\.0\.1|localhost|\[::1\])(:\d+)?(\/|$)/.test(url);
-    const db = await connect(url, { token: readToken(data ?? (isLocal ? DEFAULT_DATA_FOLDER : undefined)) });
+    const db = await connect(url, { token: tokenFor(flags) });
     const asTable = format === undefined ? process.stdout.isTTY : format === "table";
     if (execute !== undefined || !process.stdin.isTTY)
       return await runAndPrint(db, execute ?? (await text(process.stdin)), asTable, reader.signal);

@@ -126,3 +126,7 @@ export function resized<T extends NumberArray>(array: T, length: number): T {
 /** A copy with room to spare beyond `length`. */
 export const grown = <T extends NumberArray>(array: T, length: number): T =>
   resized(array, Math.ceil(grownSize(length * array.BYTES_PER_ELEMENT) / array.BYTES_PER_ELEMENT));
+
+/** The array itself if it has this index. */
+export const withRoom = <T extends NumberArray>(array: T, index: number): T =>
+  index < array.length ? array : resized(array, Math.ceil(1.5 * index) + 64);

@@ -15,6 +15,8 @@ export const LIMITS = {
   arrayElements: 10_000_000,
   idempotencyKeys: 10_000,
   idempotencyKeyCharacters: 200,
+  retryKeys: 20_000_000,
+  collectorBytes: 8 * 2 ** 20,
   frameBytes: 8 * 2 ** 20,
   requestBytes: 64 * 2 ** 20,
   pendingBytes: 256 * 2 ** 20,

@@ -1,7 +1,7 @@
 import { fail } from "../data/errors.ts";
 import type { HostValue } from "../data/host-values.ts";
 import type { Parameters } from "../sql/cursor.ts";
-import { type Pages, Query } from "./query.ts";
+import { type Pages, Query, WARNING_COLUMN } from "./query.ts";
 import type { InsertResult } from "./stream.ts";
 
 export interface ExecOptions {
@@ -45,7 +45,8 @@ export class Database {
       await query.close();
       fail("never_ends", "this query never ends", undefined, "read it with query(), or select from table(stream)");
     }
-    for await (const _ of query);
+    const isWarnings = query.columns[0]?.name === WARNING_COLUMN;
+    for await (const [first] of query) if (isWarnings) process.emitWarning(String(first), "TidemarkWarning");
   }
 
   /** Runs statements, and gives the rows of the last. It resolves once subscribed, so every later insert is seen. */

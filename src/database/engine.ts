@@ -7,9 +7,11 @@ import { ManualClock } from "./clock.ts";
 import type { Results } from "./results.ts";
 import { applyRetention } from "./retention.ts";
 import { Schema } from "./schema.ts";
+import { ensureSetAside } from "./set-aside.ts";
 import type { Stream } from "./stream.ts";
 import type { Surroundings } from "./stream-job.ts";
 import { Subscription } from "./subscription.ts";
+import { fillSystemTable } from "./system-tables.ts";
 import type { Task } from "./task.ts";
 import { Views } from "./views.ts";
 
@@ -26,6 +28,7 @@ export class Engine {
   /** For changes to the catalog, and removals of rows. */
   readonly turns = new Turns();
   private cancelRetention = (): void => {};
+  private queryCount = 0;
   private closing: Promise<void> | undefined;
 
   private constructor(surroundings: Surroundings, schema: Schema) {
@@ -37,6 +40,7 @@ export class Engine {
 
   static async open(surroundings: Surroundings): Promise<Engine> {
     const schema = await Schema.open(surroundings);
+    if (schema.record.views.some(({ materialized }) => materialized)) await ensureSetAside(schema);
     const { clock } = surroundings;
     if (clock instanceof ManualClock)
       for (const { log } of schema.streams.values()) clock.startNoEarlierThan(log.lastArrival);
@@ -61,12 +65,20 @@ export class Engine {
     return stream;
   }
 
-  /** `script` is one query. It sees every row that is durable from now on. */
-  subscribe(script: Script, cursor?: string): Results {
+  /** `script` is one query. It sees every row that is durable once this has resolved. */
+  async subscribe(script: Script, cursor?: string): Promise<Results> {
     this.checkOpen();
+    const planned = this.schema.plan(script);
+    const ends = new Map<Stream, number>();
+    for (const [stream, of] of planned.transients) {
+      if (typeof of === "string") await fillSystemTable(this, of, stream);
+      else for (const writer of this.views.writersOf(of)) ends.set(of, await writer.writeOpenWindows(stream));
+      this.checkOpen();
+    }
     if (this.subscriptions.size >= LIMITS.runningQueries)
       fail("overloaded", `${LIMITS.runningQueries} queries are running`, undefined, "close some, and try again");
-    const subscription: Subscription = new Subscription(this.schema.plan(script), this.surroundings, cursor, () =>
+    const name = `query ${++this.queryCount}`;
+    const subscription: Subscription = new Subscription(name, planned, this.surroundings, { cursor, ends }, () =>
       this.subscriptions.delete(subscription),
     );
     this.subscriptions.add(subscription);
@@ -130,6 +142,7 @@ export class Engine {
       const stopped = await Promise.allSettled(
         [...this.views.materializers.values()].map((materializer) => materializer.stop()),
       );
+      await Promise.all([...this.schema.streams.values()].map((stream) => stream.stopLoading()));
       const closed = await Promise.allSettled(
         [...this.schema.streams.values()].map(({ log }) => log.close(this.surroundings.clock.now())),
       );

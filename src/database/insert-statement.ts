@@ -1,7 +1,7 @@
 import { fail } from "../data/errors.ts";
 import { hasName } from "../data/names.ts";
 import type { Value } from "../data/value.ts";
-import { DELTA_FIELD, EVENT_TIME_FIELD } from "../plan/catalog.ts";
+import { DELTA_FIELD, EVENT_TIME_FIELD, isHiddenField } from "../plan/catalog.ts";
 import type { Insert, Name, Script } from "../sql/ast.ts";
 import type { Engine } from "./engine.ts";
 import type { IncomingRows } from "./incoming-rows.ts";
@@ -11,7 +11,7 @@ import type { InsertResult, Stream } from "./stream.ts";
 function insertedNames({ definition }: Stream, { name: target, columns }: Insert, count: number): string[] {
   const all = [
     ...definition.profile.columns
-      .filter(({ definition: { isAlias } }) => !isAlias)
+      .filter(({ definition: { isAlias, name } }) => !isAlias && !isHiddenField(name.text))
       .map(({ definition: { name } }) => name.text),
     EVENT_TIME_FIELD,
   ].sort((a, b) => Number(a === DELTA_FIELD) - Number(b === DELTA_FIELD));
@@ -51,7 +51,7 @@ export async function insert(engine: Engine, script: Script, statement: Insert):
     return stream.write((incoming) => incoming.addValues(names, rows), { key });
   }
   if (source.kind === "text") return stream.writeBody(Buffer.from(source.text), source.isCsv, { key });
-  const results = engine.subscribe({ ...script, statements: [source] });
+  const results = await engine.subscribe({ ...script, statements: [source] });
   try {
     if (results.isLive)
       fail(

@@ -9,34 +9,40 @@
  * 3. A start restores the checkpoint, and replays to the mark with the results dropped.
  * 4. A timeout makes later rows late, so a checkpoint follows it before any more are read. So does a tick precede
  *    each checkpoint, as a restored aggregate has forgotten what changed.
+ * 5. A checkpoint holds the manifest of the closed windows' states, so a restore goes back on those too.
  */
 
 import { deserialize, serialize } from "node:v8";
 import type { Batch } from "../data/batch.ts";
-import { cellValue } from "../data/cells.ts";
-import { jsonText } from "../data/convert.ts";
 import { TidemarkError } from "../data/errors.ts";
 import type { Incident } from "../runtime/interfaces.ts";
+import { noCounts } from "../runtime/messages.ts";
+import type { Manifest } from "../storage/lane-archive.ts";
+import { ViewArchive } from "../storage/view-archive.ts";
 import { readChecked, writeChecked } from "../storage/whole-files.ts";
-import type { IncomingRows } from "./incoming-rows.ts";
-import type { RowFailure } from "./single-step.ts";
+import type { Activity } from "./activity.ts";
+import type { SetAsideKind } from "./set-aside.ts";
+import { setAside } from "./set-aside.ts";
 import type { Stream } from "./stream.ts";
 import { type JobState, type PlannedQuery, type Progress, StreamJob, type Surroundings } from "./stream-job.ts";
 import { Task } from "./task.ts";
+import { addResults, asRetractions, misfitsOf, writeClosingResults } from "./view-results.ts";
 
 export interface ViewSetup {
   readonly id: number;
   readonly name: string;
   readonly planned: PlannedQuery;
   readonly target: Stream;
-  /** Where rows are set aside. */
-  readonly rejects: Stream;
+  readonly asides: Readonly<Record<SetAsideKind, Stream>>;
 }
 
 interface Saved extends JobState {
   /** Counts the steps that had results, so that a mark can be told to be before the checkpoint or after it. */
   readonly step: number;
-  readonly counts: { late: number; rejected: number };
+  readonly counts: Partial<Activity["counts"]>;
+  readonly manifest?: Manifest | undefined;
+  /** Whether it has ever given a window before that closed. */
+  readonly hasFlushed?: boolean;
 }
 
 type Mark = Progress & { readonly step: number };
@@ -47,20 +53,27 @@ const CHECKPOINT_EVERY_MS = 5000;
 /** Large state is saved less often, so that saving takes no more than this share of the time. */
 const MOST_CHECKPOINT_SHARE = 0.05;
 const RETRY_AFTER_MS = 2000;
+const MOST_UNSTORED_STATES = 500_000;
+/** After a flush, rows amend their windows at once until so many results have been given. A busy view then waits for them to close. */
+const MOST_EARLY_RESULTS = 10_000;
 
 export class Materializer extends Task {
   readonly setup: ViewSetup;
-  counts = { late: 0, rejected: 0 };
+  hasFlushed = false;
   failure: Error | undefined;
   /** How far each input had been read at the last checkpoint. What lies beyond must be kept for a replay. */
   savedPositions: readonly number[] = [];
   private readonly surroundings: Surroundings;
-  private job: StreamJob | undefined;
+  private archive: ViewArchive | undefined;
+  private archiveStopped: Promise<void> | undefined;
+  private earlyResultsLeft = 0;
+  /** What is to be done between two steps. */
+  private readonly errands: (() => Promise<void>)[] = [];
   private isReplaying = false;
   private isActive = false;
   private stepCount = 0;
   private batches: Batch[] = [];
-  private rejected: Incident[] = [];
+  private incidents: Record<SetAsideKind, Incident[]> = { rejected: [], late: [] };
   private checkpointAt = Infinity;
   private checkpointGapMs = CHECKPOINT_EVERY_MS;
   private retryAt = -Infinity;
@@ -77,8 +90,14 @@ export class Materializer extends Task {
     return saved;
   }
 
-  async store(state: JobState): Promise<void> {
-    const saved: Saved = { ...state, step: this.stepCount, counts: this.counts };
+  async store(state: JobState, manifest = this.archive?.manifest): Promise<void> {
+    const saved: Saved = {
+      ...state,
+      manifest,
+      hasFlushed: this.hasFlushed,
+      step: this.stepCount,
+      counts: this.activity.counts,
+    };
     await writeChecked(this.surroundings.disk, checkpointName(this.setup.id), serialize(saved));
     this.savedPositions = state.ranges.map(({ position }) => position);
   }
@@ -115,7 +134,47 @@ export class Materializer extends Task {
       if (saves && this.job !== undefined && this.checkpointAt < Infinity) await this.checkpoint(this.job);
     } finally {
       this.dropJob();
+      await this.archiveStopped;
+      await this.runErrands();
     }
+  }
+
+  private async runErrands(): Promise<void> {
+    for (const errand of this.errands.splice(0)) await errand();
+  }
+
+  /** Writes the results that its open windows would have now. Returns the end of its target at that moment. */
+  async writeOpenWindows(stream: Stream): Promise<number> {
+    const { planned, target } = this.setup;
+    const write = async (): Promise<number> => {
+      if (this.job !== undefined && this.checkpointAt < Infinity) await this.checkpoint(this.job);
+      await writeClosingResults(planned, this.surroundings, this.load(), stream);
+      return target.log.end;
+    };
+    await this.caughtUp();
+    if (!this.isActive) return write();
+    return new Promise((resolve, reject) => {
+      this.errands.push(() => write().then(resolve, reject));
+      this.wake();
+    });
+  }
+
+  /** In place of a view that has given open windows: gives its own, each after a retraction of any earlier version. */
+  async supersedeOpenWindows(): Promise<void> {
+    const job = this.job ?? (await this.restore());
+    await job.flush();
+    this.batches.unshift(...this.batches.map((batch) => asRetractions(this.setup.planned.plan.outputs[0], batch)));
+    await this.deliver(job);
+    await this.checkpoint(job);
+  }
+
+  /** In place of a view whose results have no identity, so that they cannot be taken back. */
+  async forgetClosedWindows(): Promise<void> {
+    const { archive, job } = this;
+    if (archive === undefined || job === undefined) return;
+    const floor = Math.min(...job.progress.watermarks.map((watermark) => watermark ?? -Infinity)) + 1;
+    archive.manifest = { ...archive.manifest, floor };
+    await this.checkpoint(job);
   }
 
   private async halt(): Promise<void> {
@@ -151,6 +210,7 @@ export class Materializer extends Task {
     await this.halt();
     // One that has failed for good must still be replaceable.
     const job = this.job ?? (await this.restore().catch(() => undefined));
+    if (job && this.hasFlushed) await this.advance(job, { forcesFlush: true });
     const reached = new Map(job?.timelineNames.map((name, slot) => [name, job.progress.watermarks[slot] ?? -Infinity]));
     await this.stop();
     return reached;
@@ -159,24 +219,31 @@ export class Materializer extends Task {
   private async replay(job: StreamJob, progress: Progress): Promise<void> {
     this.isReplaying = true;
     await job.replay(progress).finally(() => (this.isReplaying = false));
+    this.noteFlush(progress);
     await this.checkpoint(job);
   }
 
   private dropJob(): void {
     this.job?.stop();
     this.job = undefined;
+    this.archiveStopped = this.archive?.stop() ?? this.archiveStopped;
+    this.archive = undefined;
     this.checkpointAt = Infinity;
   }
 
   protected get dueAt(): number {
+    if (this.isActive && this.errands.length > 0) return -Infinity;
     return !this.isActive ? Infinity : this.job ? Math.min(this.job.dueAt, this.checkpointAt) : this.retryAt;
   }
 
   protected async step(): Promise<void> {
     try {
       const job = this.job ?? (await this.restore());
-      await this.advance(job, false);
-      if (job.needsCheckpoint || job.isComplete || this.checkpointAt <= this.clock.now()) await this.checkpoint(job);
+      await this.advance(job);
+      const stopsAmending = this.earlyResultsLeft <= 0 && this.archive?.manifest.amendsAtOnce;
+      const isDue = stopsAmending || this.activity.counts.archivable > MOST_UNSTORED_STATES;
+      if (isDue || job.needsCheckpoint || job.isComplete || this.checkpointAt <= this.clock.now())
+        await this.checkpoint(job);
       this.failure = undefined;
     } catch (error) {
       this.dropJob();
@@ -185,19 +252,27 @@ export class Materializer extends Task {
       const isPassing = !(error instanceof TidemarkError) || error.code === "disk";
       this.retryAt = isPassing ? this.clock.now() + RETRY_AFTER_MS : Infinity;
     }
+    await this.runErrands();
   }
 
   private async restore(): Promise<StreamJob> {
     const { planned, target, id } = this.setup;
+    await this.archiveStopped;
     const saved = this.load();
-    [this.counts, this.stepCount, this.batches, this.rejected] = [saved.counts, saved.step, [], []];
+    Object.assign(this.activity.counts, noCounts(), saved.counts);
+    [this.stepCount, this.batches, this.incidents] = [saved.step, [], { rejected: [], late: [] }];
+    this.hasFlushed = saved.hasFlushed === true;
+    this.archive = saved.manifest && new ViewArchive(this.surroundings.disk, id, saved.manifest);
+    this.earlyResultsLeft = saved.manifest?.amendsAtOnce ? MOST_EARLY_RESULTS : 0;
     const mark = target.log.marks.get(String(id)) as Mark | undefined;
     const job = new StreamJob(planned, this.surroundings, saved, {
       take: (batch) => this.isReplaying || this.batches.push(batch),
-      hear: (rejected, lateCount) => {
-        this.counts.late += lateCount;
-        this.counts.rejected += rejected.length;
-        if (!this.isReplaying) for (const incident of rejected) this.rejected.push(incident);
+      activity: this.activity,
+      archive: this.archive,
+      hear: (rejected, late) => {
+        if (this.isReplaying) return undefined;
+        for (const incident of rejected) this.incidents.rejected.push(incident);
+        for (const incident of late) this.incidents.late.push(incident);
         return undefined;
       },
     });
@@ -209,64 +284,43 @@ export class Materializer extends Task {
     return job;
   }
 
-  private async advance(job: StreamJob, forcesTick: boolean): Promise<void> {
+  private async advance(job: StreamJob, forces?: Parameters<StreamJob["step"]>[0]): Promise<void> {
+    await job.step(forces);
+    await this.deliver(job);
+  }
+
+  private noteFlush({ hasFlushed }: Progress): void {
+    if (hasFlushed) [this.hasFlushed, this.earlyResultsLeft] = [true, MOST_EARLY_RESULTS];
+  }
+
+  private async deliver({ progress }: StreamJob): Promise<void> {
     const { target, id, planned } = this.setup;
-    await job.step({ forcesTick });
     if (this.checkpointAt === Infinity) this.checkpointAt = this.clock.now() + this.checkpointGapMs;
-    const [batches, { progress }] = [this.batches.splice(0), job];
+    const batches = this.batches.splice(0);
+    for (const { length } of batches) this.earlyResultsLeft -= length;
+    this.noteFlush(progress);
     // Rows are set aside before the mark that would drop them in a replay.
-    if (this.rejected.length > 0) await this.setAside(progress.positions);
+    await this.setAside(progress);
     if (batches.length === 0) return;
     const mark: Mark = { ...progress, step: ++this.stepCount };
-    const fill = (rows: IncomingRows) => {
-      for (const batch of batches) rows.addBatch(planned.plan.outputs[0].columns, batch);
-    };
-    await target.write(fill, {
+    await target.write((rows) => addResults(rows, planned.plan.outputs[0], batches), {
       marks: { [id]: mark },
-      onFailures: (failures, rows) => this.noteMisfits(failures, rows),
+      onFailures: (failures, rows) => {
+        this.incidents.rejected = misfitsOf(target, failures, rows);
+        this.activity.counts.rejected += failures.length;
+      },
     });
-    if (this.rejected.length > 0) await this.setAside(progress.positions);
+    await this.setAside(progress);
   }
 
-  private noteMisfits(failures: readonly RowFailure[], rows: Batch): void {
-    const { name, definition } = this.setup.target;
-    for (const { row, reason } of failures) {
-      const text = jsonText(
-        new Map(definition.conversion.fields.map(({ ref }, i) => [ref.label, cellValue(rows.columns[i], row)])),
-      );
-      this.rejected.push({
-        part: undefined,
-        line: undefined,
-        position: -1,
-        reason: `it does not fit ${name}: ${reason}`,
-        text,
-      });
-      this.counts.rejected++;
-    }
-  }
-
-  private async setAside(positions: readonly number[]): Promise<void> {
-    const { rejects, id, name, planned } = this.setup;
-    const done = (rejects.log.marks.get(String(id)) ?? []) as readonly number[];
-    const fresh = this.rejected
-      .splice(0)
-      .filter(({ part, position }) => part === undefined || position >= (done[part] ?? 0));
-    const rows = fresh.map(({ part, position, reason, text }) => [
-      name,
-      part === undefined ? null : planned.streams[part].name,
-      part === undefined ? null : position,
-      reason,
-      text,
-    ]);
-    const marks = { [id]: positions.map((position, i) => Math.max(position, done[i] ?? 0)) };
-    await rejects.write((incoming) => incoming.addValues(["view", "stream", "position", "reason", "row"], rows), {
-      marks,
-    });
+  private async setAside({ positions }: Progress): Promise<void> {
+    for (const kind of ["rejected", "late"] as const)
+      if (this.incidents[kind].length > 0) await setAside(kind, this.setup, this.incidents[kind].splice(0), positions);
   }
 
   private async checkpoint(job: StreamJob): Promise<void> {
     // While it reads its history, a running aggregate has changes that no tick may give out yet.
-    if (job.awaitsTick) await this.advance(job, true);
+    if (job.awaitsTick) await this.advance(job, { forcesTick: true });
     this.checkpointAt = Infinity;
     if (job.isComplete) {
       // It has met its LIMIT, and goes on as a job that is past every row.
@@ -275,7 +329,11 @@ export class Materializer extends Task {
     }
     if (job.awaitsTick) return;
     const begun = performance.now();
-    await this.store(await job.save());
+    const state = await job.save();
+    this.archive?.revise(this.setup.target.expiry, this.earlyResultsLeft > 0);
+    this.activity.counts.archivable = 0;
+    await this.store(state);
+    this.archive?.tidy();
     this.checkpointGapMs = Math.max(CHECKPOINT_EVERY_MS, (performance.now() - begun) / MOST_CHECKPOINT_SHARE);
   }
 }

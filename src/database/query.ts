@@ -1,6 +1,9 @@
 import type { HostValue } from "../data/host-values.ts";
 import type { QueryStats } from "./results.ts";
 
+/** The one column of what statements give that have no rows, but something to say. */
+export const WARNING_COLUMN = "_tp_warning";
+
 export interface ColumnInfo {
   readonly name: string;
   /** As CREATE STREAM spells it. */

@@ -24,13 +24,14 @@ function lagOf(node: Node): [laterMs: number, heldMs: number] {
 export class QuietTime {
   readonly stream: Stream;
   readonly timeLabel: string;
-  private readonly source: StreamSource;
+  readonly source: StreamSource;
   /** The first one that its rows reach. */
   private readonly aggregate: object | undefined;
   private readonly delayMs: number;
   private readonly timeoutMs: number;
   private readonly isStreamTime: boolean;
-  private readonly isProcessingTime: boolean;
+  /** It is the time of processing, or that of collected events. */
+  private readonly isClockTime: boolean;
   private readonly precision: number;
   /** Of the windows that the clock closes, innermost first. */
   private readonly closings: readonly ((time: number) => number)[];
@@ -55,7 +56,9 @@ export class QuietTime {
     this.isStreamTime = plan.inputs[source.input].read?.holders.get(clock.time.id) === "time";
     this.timeLabel = clock.time.label;
     this.aggregate = aggregates[0];
-    this.isProcessingTime = clock.isProcessingTime === true;
+    this.isClockTime = Boolean(
+      clock.isProcessingTime || plan.inputs[source.input].read?.clockTimes?.includes(clock.time.id),
+    );
     this.precision = Math.min(3, clock.time.type.precision ?? 3);
     let lag = [0, 0];
     this.closings = above.flatMap((node) => {
@@ -70,9 +73,9 @@ export class QuietTime {
   }
 
   /** Arrival-timed rows come in order, so time can follow the clock until a row brings a time of its own. */
-  private get followsClock(): boolean {
+  get followsClock(): boolean {
     const { definition, log } = this.stream;
-    return this.isProcessingTime || (this.isStreamTime && definition.profile.isArrivalTimed && !log.hasOwnTimes);
+    return this.isClockTime || (this.isStreamTime && definition.profile.isArrivalTimed && !log.hasOwnTimes);
   }
 
   /** Rows have come to `other`. The windows of a UNION wait for all of its timelines, so quiet ones must move too. */

@@ -51,12 +51,20 @@ function rangesOf(bounds: readonly Bound[], now: number, isTable: boolean): Rang
 const RANDOM_TABLE_ROWS = 65_409;
 
 /** What a read that starts now covers. With `replays`, a read that would start at the latest row starts at the first. */
-export function readRangeOf(read: StreamRead, stream: Stream, now: number, zone: string, replays: boolean): ReadRange {
-  const end = stream.record.isRandom && read.isTable ? RANDOM_TABLE_ROWS : stream.log.end;
+export function readRangeOf(
+  read: StreamRead,
+  stream: Stream,
+  now: number,
+  zone: string,
+  replays: boolean,
+  stored = stream.log.end,
+): ReadRange {
+  const end = stream.record.isRandom && read.isTable ? RANDOM_TABLE_ROWS : stored;
   const sought = read.isTable
     ? { position: 0, time: -Infinity }
     : seek(
-        read.seekTo ?? (replays || read.hasSnapshot || read.bounds.length > 0 ? "earliest" : "latest"),
+        read.seekTo ??
+          (replays || read.hasSnapshot || read.needsHistory || read.bounds.length > 0 ? "earliest" : "latest"),
         end,
         now,
         zone,

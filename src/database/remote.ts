@@ -1,24 +1,14 @@
 import { EventEmitter, once } from "node:events";
-import { request as httpRequest, type IncomingMessage } from "node:http";
-import { request as httpsRequest } from "node:https";
-import { text } from "node:stream/consumers";
+import type { IncomingMessage } from "node:http";
 import { fail, failOnFault, RowFault, TidemarkError } from "../data/errors.ts";
 import { fromHost, toHost } from "../data/host-values.ts";
 import { LIMITS } from "../data/limits.ts";
 import { Database } from "./database.ts";
+import { HttpClient } from "./http-client.ts";
 import { plainObject, refuseRow } from "./incoming-rows.ts";
 import type { Page, Pages } from "./query.ts";
 import type { QueryStats } from "./results.ts";
-import {
-  checkRequestSize,
-  type Ending,
-  fromWire,
-  type Opening,
-  type Progress,
-  TYPED_JSON,
-  toWire,
-  type WirePage,
-} from "./wire.ts";
+import { type Ending, fromWire, type Opening, type Progress, toWire, type WirePage } from "./wire.ts";
 
 export interface ConnectOptions {
   readonly token: string;
@@ -126,49 +116,18 @@ class RemotePages implements Pages {
 
 /** The API of `open`, on a server. */
 export async function connect(url: string | URL, { token }: ConnectOptions): Promise<Database> {
-  if (!/^https?:\/\//.test(String(url)) || !URL.canParse(String(url)))
-    fail("usage", `${url} is not a URL such as http://127.0.0.1:7878`);
-  const base = new URL(String(url).replace(/\/?$/, "/"));
+  const client = new HttpClient(url, token);
   const queries = new Set<RemotePages>();
-  let isClosed = false;
 
-  async function post(path: string, body: unknown, signal?: AbortSignal, more = {}): Promise<IncomingMessage> {
-    if (isClosed) fail("closed", "the database is closed");
-    const headers = {
-      authorization: `Bearer ${token?.trim()}`,
-      "content-type": TYPED_JSON,
-      accept: TYPED_JSON,
-      ...more,
-    };
-    const bytes = Buffer.from(JSON.stringify(body));
-    checkRequestSize(bytes.length);
-    const send = base.protocol === "https:" ? httpsRequest : httpRequest;
-    const request = send(new URL(path, base), { method: "POST", headers });
-    const abort = () => request.destroy(signal?.reason);
-    signal?.addEventListener("abort", abort);
-    const response = await new Promise<IncomingMessage>((resolve, reject) =>
-      request.on("response", resolve).on("error", reject).end(bytes),
-    )
-      .catch((error) => {
-        signal?.throwIfAborted();
-        return fail("disconnected", `cannot reach ${base.origin}: ${error.message || error.code}`);
-      })
-      .finally(() => signal?.removeEventListener("abort", abort));
-    if (response.statusCode === 200) return response;
-    const answer = await text(response);
-    if (answer.startsWith('{"error":{')) throw new TidemarkError(JSON.parse(answer).error);
-    return fail("disconnected", `${base.origin} answered ${response.statusCode} ${response.statusMessage}`);
-  }
-
-  const call = async (...request: Parameters<typeof post>) => JSON.parse(await text(await post(...request)));
-
-  await call("v1/access", {});
+  await client.call("v1/access", {});
   return new Database({
     async start(sql, { params, cursor, signal }) {
       const body = { sql, cursor, params: failOnFault(undefined, () => checkedWire(params ?? [])) };
-      const pages: RemotePages = new RemotePages(await post("v1/sql", body, signal), () => queries.delete(pages));
+      const pages: RemotePages = new RemotePages(await client.post("v1/sql", body, signal), () =>
+        queries.delete(pages),
+      );
       queries.add(pages);
-      if (isClosed) pages.close();
+      if (client.isClosed) pages.close();
       return pages.opened();
     },
     async insert(stream, objects, { idempotencyKey, signal }) {
@@ -180,18 +139,23 @@ export async function connect(url: string | URL, { token }: ConnectOptions): Pro
         }
       });
       const headers = idempotencyKey === undefined ? {} : { "idempotency-key": encodeURIComponent(idempotencyKey) };
-      const answer = await call(`v1/streams/${encodeURIComponent(stream)}/events`, rows, signal, headers);
+      const answer = await client.call<{ rows: number; duplicate: boolean }>(
+        `v1/streams/${encodeURIComponent(stream)}/events`,
+        rows,
+        signal,
+        headers,
+      );
       return { rows: answer.rows, isDuplicate: answer.duplicate };
     },
     async idle() {
       const opened = [...queries].filter(({ id }) => id !== "");
-      const progress: Progress = await call("v1/idle", { queries: opened.map(({ id }) => id) });
+      const progress = await client.call<Progress>("v1/idle", { queries: opened.map(({ id }) => id) });
       await Promise.all(opened.map((pages) => pages.catchUp(progress[pages.id])));
       await new Promise(setImmediate);
     },
     advance: async () => fail("usage", "a server's clock cannot be advanced"),
     async close() {
-      isClosed = true;
+      client.isClosed = true;
       for (const pages of queries) pages.close();
     },
   });

@@ -12,8 +12,9 @@ import { closest } from "../data/suggest.ts";
 import type { Catalog, StreamProfile, ViewProfile } from "../plan/catalog.ts";
 import { planScript } from "../plan/planner.ts";
 import { scriptSettings } from "../plan/settings.ts";
-import type { CreateFunction, Name, Script } from "../sql/ast.ts";
+import type { CreateFunction, Name, Query, Script } from "../sql/ast.ts";
 import { parseScript } from "../sql/script-parser.ts";
+import type { ColumnSql } from "../storage/catalog-store.ts";
 import {
   type CatalogRecord,
   readCatalog,
@@ -22,11 +23,15 @@ import {
   writeCatalog,
 } from "../storage/catalog-store.ts";
 import { Log } from "../storage/log.ts";
+import { memoryDisk } from "../storage/memory-disk.ts";
 import { SEGMENT_NAME } from "../storage/segment.ts";
+import { RUN_NAME } from "../storage/state-runs.ts";
 import { DRAFT_SUFFIX } from "../storage/whole-files.ts";
 import { EMPTY_CATALOG } from "./single-step.ts";
 import { Stream } from "./stream.ts";
+import { defineStream } from "./stream-definition.ts";
 import type { PlannedQuery, Surroundings } from "./stream-job.ts";
+import { SYSTEM_TABLE_NAMES, systemTableRecord } from "./system-columns.ts";
 
 const QUERY_MEMORY_LIMIT = 2 ** 30;
 
@@ -39,6 +44,21 @@ export function allowed(statement: CreateFunction, { allowsJavaScript }: Surroun
       "start the server with --allow-javascript",
     );
   return statement;
+}
+
+export interface Planning {
+  /** A materialized view sees only the columns that are older than its own id, so that its plan never changes. */
+  readonly asOf?: number;
+  /** A stream that the catalog does not name yet. */
+  readonly extra?: Stream;
+  readonly view?: Catalog["view"];
+}
+
+export interface Planned extends PlannedQuery {
+  readonly reads: string[];
+  readonly calls: string[];
+  /** Streams that are to be filled before the query runs: with a system table, or with the open windows of a stream. */
+  readonly transients: ReadonlyMap<Stream, string | Stream>;
 }
 
 export class Schema {
@@ -66,8 +86,9 @@ export class Schema {
     const { streams, views } = schema.record;
     const ids = new Set([...streams.map(({ id }) => id), ...views.map(({ materialized }) => materialized?.id)]);
     for (const name of disk.names()) {
-      const owner = (SEGMENT_NAME.exec(name) ?? /^v(\d+)\.checkpoint$/.exec(name))?.[1];
-      const isOwnDraft = /^(catalog|s\d+-[\d-]+\.\w+|v\d+\.checkpoint)\.\w+$/.test(name) && name.endsWith(DRAFT_SUFFIX);
+      const owner = (SEGMENT_NAME.exec(name) ?? RUN_NAME.exec(name) ?? /^v(\d+)\.checkpoint$/.exec(name))?.[1];
+      const isOwnDraft =
+        /^(catalog|[sv]\d+-[\d-]+\.\w+|v\d+\.checkpoint)\.\w+$/.test(name) && name.endsWith(DRAFT_SUFFIX);
       if (isOwnDraft || (owner !== undefined && !ids.has(Number(owner)))) disk.remove(name);
     }
     await disk.syncNames();
@@ -81,11 +102,14 @@ export class Schema {
     const stream = new Stream(record, await Log.open(disk, record, names), clock, this.nextStamp);
     this.lastStamp = Math.max(this.lastStamp, stream.log.lastStamp);
     this.streams.set(record.id, stream);
+    // Writes wait for it, and report its failure.
+    stream.reloadRetries().catch(() => {});
     return stream;
   }
 
   async removeStream(stream: Stream): Promise<void> {
     this.streams.delete(stream.record.id);
+    await stream.stopLoading();
     await stream.log.destroy();
   }
 
@@ -94,10 +118,7 @@ export class Schema {
     return this.nextId++;
   }
 
-  newStreamRecord(
-    fields: Omit<StreamRecord, "id" | "salt" | "columns">,
-    columns: readonly { name: string; sql: string }[],
-  ): StreamRecord {
+  newStreamRecord(fields: Omit<StreamRecord, "id" | "salt" | "columns">, columns: readonly ColumnSql[]): StreamRecord {
     return {
       ...fields,
       id: this.newId(),
@@ -110,6 +131,30 @@ export class Schema {
     const stream = await this.openStream(this.newStreamRecord(...definition));
     await this.commit({ streams: [...this.record.streams, stream.record] });
     return stream;
+  }
+
+  async change(record: StreamRecord): Promise<void> {
+    try {
+      defineStream(record);
+    } catch (error) {
+      // Its place is in a stored statement, and not in the user's.
+      throw Object.assign(error as Error, { span: undefined });
+    }
+    await this.commit({ streams: this.record.streams.map((each) => (each.id === record.id ? record : each)) });
+  }
+
+  addColumns(stream: Stream, columns: readonly ColumnSql[], changes: Partial<StreamRecord> = {}): Promise<void> {
+    // Each row must be before the columns, or have them.
+    return stream.whileStill(() => {
+      const added = columns.map((column) => ({ ...column, id: this.newId(), since: stream.log.end }));
+      return this.change({ ...stream.record, ...changes, columns: [...stream.record.columns, ...added] });
+    });
+  }
+
+  /** A stream in memory, for one query. */
+  private transient(record: Omit<StreamRecord, "id">, id: number): Stream {
+    const own = { ...record, id, settings: record.settings.filter((setting) => !/^dedup_/i.test(setting)) };
+    return new Stream(own, new Log(memoryDisk(), own), this.surroundings.clock, this.nextStamp);
   }
 
   async commit(changes: Partial<CatalogRecord>): Promise<void> {
@@ -170,28 +215,45 @@ export class Schema {
     return functions.length === 0 ? EMPTY_CATALOG : { ...EMPTY_CATALOG, storedFunction };
   }
 
-  /** A materialized view sees only the columns that are older than its own id, so that its plan never changes.
-   * `extra` is a stream that the catalog does not name yet. */
-  plan(script: Script, asOf = Infinity, extra?: Stream): PlannedQuery & { reads: string[]; calls: string[] } {
+  plan(script: Script, { asOf = Infinity, extra, view }: Planning = {}): Planned {
     const [reads, calls] = [new Set<string>(), new Set<string>()];
+    const transients = new Map<Stream, string | Stream>();
+    const profileOf = ({ definition: { profile } }: Stream): StreamProfile => ({
+      ...profile,
+      columns: profile.columns.filter(({ id }) => id < asOf),
+    });
+    const transientFor = (of: string | Stream, record: Omit<StreamRecord, "id">): StreamProfile => {
+      const [stream = this.transient(record, -1 - transients.size)] =
+        [...transients].find(([, each]) => each === of) ?? [];
+      transients.set(stream, of);
+      return { ...profileOf(stream), isTransient: true };
+    };
     const stored = (name: string): StreamProfile | ViewProfile | undefined => {
       const { view, stream = extra } = this.find(name);
       const found = view ?? stream;
+      const table = found ? undefined : systemTableRecord(name);
+      if (table !== undefined) return transientFor(table.name, table);
       if (found !== undefined) reads.add(found.name);
-      if (stream === undefined) return view && { kind: "view", script: parseScript(view.sql, view.dialect) };
-      const { profile } = stream.definition;
-      return { ...profile, columns: profile.columns.filter(({ id }) => id < asOf) };
+      return stream ? profileOf(stream) : view && { kind: "view", script: parseScript(view.sql, view.dialect) };
+    };
+    const openWindows = ({ id }: StreamProfile): StreamProfile | undefined => {
+      const stream = this.record.views.some(({ materialized }) => materialized?.target === id) && this.streams.get(id);
+      return stream ? transientFor(stream, stream.record) : undefined;
     };
     const settings = scriptSettings(script);
-    const { plan } = planScript(script, { ...this.catalog(calls), settings, inputNames: this.names, stored });
-    const streams = plan.inputs.map(({ read }) => this.streams.get(read?.stream as number) as Stream);
+    const inputNames = [...this.names, ...SYSTEM_TABLE_NAMES];
+    const { plan } = planScript(script, { ...this.catalog(calls), settings, inputNames, stored, openWindows, view });
+    const streamOf = (id: number) => this.streams.get(id) ?? [...transients.keys()][-1 - id];
+    const { start, end } = (script.statements[0] as Query).span;
     return {
       plan,
-      streams,
+      sql: script.text.slice(start, end),
+      streams: plan.inputs.map(({ read }) => streamOf(read?.stream as number)),
       zone: settings.timezone ?? "UTC",
       memoryLimit: settings.memory_limit ?? QUERY_MEMORY_LIMIT,
       reads: [...reads],
       calls: [...calls],
+      transients,
     };
   }
 }

@@ -34,7 +34,7 @@ export function singleStep(node: Compute): (batch: Batch, now: number) => { batc
   const host: Host = {
     reject: (_, row, reason) => current.failures.push({ row, reason }),
     late: ignore,
-    future: ignore,
+    count: ignore,
     needRound: ignore,
     satisfiedAt: ignore,
     awaits: ignore,

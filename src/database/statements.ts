@@ -1,6 +1,6 @@
 import { fail } from "../data/errors.ts";
 import { firstSelect } from "../plan/bind-query.ts";
-import { EVENT_TIME_FIELD } from "../plan/catalog.ts";
+import { EVENT_TIME_FIELD, isHiddenField } from "../plan/catalog.ts";
 import type { Script, Statement } from "../sql/ast.ts";
 import type { Parameters } from "../sql/cursor.ts";
 import { parseScript } from "../sql/script-parser.ts";
@@ -10,9 +10,13 @@ import type { ViewRecord } from "../storage/catalog-store.ts";
 import type { Engine } from "./engine.ts";
 import { changeFunction } from "./function-statements.ts";
 import { insert } from "./insert-statement.ts";
+import { WARNING_COLUMN } from "./query.ts";
 import { Results } from "./results.ts";
+import type { Stream } from "./stream.ts";
 import { createStreamSql } from "./stream-definition.ts";
 import { alterStream, copyStream, createStream, deleteRows, dropStream, rename } from "./stream-statements.ts";
+import { systemTableRecord } from "./system-columns.ts";
+import { statusOf } from "./system-tables.ts";
 import { changeToken } from "./tokens.ts";
 
 export interface StatementOptions {
@@ -34,20 +38,27 @@ export async function execute(
     !READING.includes(statement.kind) || (statement.kind === "show" && statement.what === "tokens");
   if (isReadOnly && script.statements.some(isChange)) fail("forbidden", "this token may only read");
   let results = Results.of([], []);
+  const warnings: string[] = [];
   for (const statement of script.statements) {
     await results.drain();
     engine.checkOpen();
-    results = (await run(engine, { ...script, statements: [statement] }, statement, cursor)) ?? Results.of([], []);
+    const outcome = await run(engine, { ...script, statements: [statement] }, statement, cursor);
+    if (typeof outcome === "string") warnings.push(outcome);
+    results = outcome instanceof Results ? outcome : Results.of([], []);
   }
-  return results;
+  const isSilent = results.columns.length === 0;
+  return isSilent && warnings.length > 0
+    ? Results.of(
+        [WARNING_COLUMN],
+        warnings.map((warning) => [warning]),
+      )
+    : results;
 }
 
-async function run(
-  engine: Engine,
-  script: Script,
-  statement: Statement,
-  cursor: string | undefined,
-): Promise<Results | undefined> {
+/** Rows, a warning, or nothing. */
+type Outcome = Results | string | undefined;
+
+async function run(engine: Engine, script: Script, statement: Statement, cursor: string | undefined): Promise<Outcome> {
   switch (statement.kind) {
     case "query": {
       const { into } = firstSelect(statement);
@@ -84,7 +95,7 @@ async function run(
 
 type Change = Exclude<Statement, { kind: "query" | "explain" | "show" | "describe" | "insert" }>;
 
-async function change(engine: Engine, script: Script, statement: Change): Promise<Results | undefined> {
+async function change(engine: Engine, script: Script, statement: Change): Promise<Outcome> {
   const { schema, views } = engine;
   if (statement.kind === "token") return changeToken(schema, statement);
   if (statement.kind === "delete") return Results.of(["deleted"], [[await deleteRows(engine, script, statement)]]);
@@ -93,7 +104,7 @@ async function change(engine: Engine, script: Script, statement: Change): Promis
     await changeFunction(engine, script, statement);
   else if (statement.kind === "copyStream") await copyStream(engine, statement);
   else if (statement.kind === "rename") await rename(engine, statement);
-  else if (statement.kind === "createView") await views.create(script, statement);
+  else if (statement.kind === "createView") return views.create(script, statement);
   else if (statement.kind === "pause") await views.setPaused(statement.name, statement.isPaused);
   else if (statement.kind !== "drop") await alterStream(engine, script, statement);
   else {
@@ -135,32 +146,46 @@ function show({ schema, views }: Engine, what: (Statement & { kind: "show" })["w
   }
   const rows = schema.record.views.map((view) => {
     const running = views.of(view);
-    if (running === undefined) return [view.name, "view", ...Array(5).fill(null)];
-    const { failure, backlog, counts, stateBytes } = running;
+    if (running === undefined) return [view.name, "view", ...Array(7).fill(null)];
+    const {
+      failure,
+      backlog,
+      activity: { counts },
+      stateBytes,
+    } = running;
     return [
       view.name,
-      view.materialized?.isPaused ? "paused" : failure ? "failed" : "running",
+      statusOf(view, running),
       backlog,
       counts.late,
       counts.rejected,
       stateBytes,
       failure?.message ?? null,
+      counts.corrected,
+      view.materialized?.warning ?? null,
     ];
   });
-  return Results.of(["name", "status", "backlog", "late", "rejected", "state_bytes", "error"], rows);
+  return Results.of(
+    ["name", "status", "backlog", "late", "rejected", "state_bytes", "error", "corrected", "warning"],
+    rows,
+  );
 }
 
 function describe({ schema }: Engine, { name, asSql }: Statement & { kind: "describe" }): Results {
   const { view, stream } = schema.find(name.text);
   const viewSql = ({ name: own, sql, materialized }: ViewRecord) =>
     `create ${materialized ? "materialized " : ""}view ${quotedName(own)}${materialized?.ownsTarget === false ? ` into ${quotedName(stream?.name ?? "")}` : ""} as ${sql}`;
+  const streamSql = ({ record }: Stream) =>
+    createStreamSql({ ...record, columns: record.columns.filter((column) => !isHiddenField(column.name)) });
   if (asSql)
     return Results.of(
       ["statement"],
-      [[view ? viewSql(view) : createStreamSql((stream ?? schema.unknown("stream or view", name)).record)]],
+      [[view ? viewSql(view) : streamSql(stream ?? schema.unknown("stream or view", name))]],
     );
   if (stream === undefined) {
-    const { sql, dialect } = view ?? schema.unknown("stream or view", name);
+    const table = systemTableRecord(name.text);
+    const { sql, dialect } =
+      view ?? (table ? { ...table, sql: `select * from ${table.name}` } : schema.unknown("stream or view", name));
     return Results.of(
       ["name", "type", "default"],
       schema
@@ -169,11 +194,13 @@ function describe({ schema }: Engine, { name, asSql }: Statement & { kind: "desc
     );
   }
   const { columns, script, timeType } = stream.definition.profile;
-  const rows = columns.map(({ type, definition: { name: column, fallback } }) => [
-    column.text,
-    typeSql(type),
-    fallback ? script.text.slice(fallback.span.start, fallback.span.end) : null,
-  ]);
+  const rows = columns
+    .filter(({ definition }) => !isHiddenField(definition.name.text))
+    .map(({ type, definition: { name: column, fallback } }) => [
+      column.text,
+      typeSql(type),
+      fallback ? script.text.slice(fallback.span.start, fallback.span.end) : null,
+    ]);
   return Results.of(
     ["name", "type", "default"],
     [...rows, [EVENT_TIME_FIELD, typeSql(timeType), stream.definition.timeColumn ?? null]],

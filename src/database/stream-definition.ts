@@ -1,14 +1,15 @@
 /** From a stream's record to what it means. The record holds SQL, which is parsed whenever the stream is opened. */
 
+import { DAY } from "../data/calendar.ts";
 import { fail } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
 import { hasName } from "../data/names.ts";
 import { suggestion } from "../data/suggest.ts";
 import { EVENT_TIME } from "../data/types.ts";
-import { DELTA_FIELD, EVENT_TIME_FIELD, type InputProfile, STREAM_MODES, type StreamProfile } from "../plan/catalog.ts";
+import { EVENT_TIME_FIELD, type InputProfile, STREAM_MODES, type StreamProfile } from "../plan/catalog.ts";
 import type { Compute, InputColumn, OutputColumn } from "../plan/nodes.ts";
 import { planScript } from "../plan/planner.ts";
-import { FLAG, oneOf, parseSetting, type Settings, size } from "../plan/settings.ts";
+import { DURATION, FLAG, oneOf, parseSetting, type Settings, size } from "../plan/settings.ts";
 import { type ColumnDefinition, type CreateStream, type Expr, queryOf, type Script, type Setting } from "../sql/ast.ts";
 import { parseScript } from "../sql/script-parser.ts";
 import { quotedName } from "../sql/sql-text.ts";
@@ -22,6 +23,9 @@ export interface StreamOptions {
   ignoresUnknownFields: boolean;
   mode: StreamProfile["mode"] | undefined;
   versionColumn: string;
+  /** A row is not stored if one with the same values in these has come within so long. */
+  dedupKeys: readonly string[];
+  dedupWithinMs: number;
   /** Of a random stream. */
   rowsPerSecond: number;
   /** How times and numbers are read. */
@@ -63,6 +67,8 @@ export function optionsOf(written: readonly Setting[]): StreamOptions {
     ignoresUnknownFields: false,
     mode: undefined,
     versionColumn: EVENT_TIME_FIELD,
+    dedupKeys: [],
+    dedupWithinMs: 7 * DAY,
     rowsPerSecond: 1000,
     settings: {},
   };
@@ -76,6 +82,12 @@ export function optionsOf(written: readonly Setting[]): StreamOptions {
     else if (key === "retention_bytes" || key === "logstore_retention_bytes")
       options.retentionBytes = value === "0" ? Infinity : parsed(RETENTION_BYTES);
     else if (key === "ignore_unknown_fields") options.ignoresUnknownFields = parsed(FLAG);
+    else if (key === "dedup_keys")
+      options.dedupKeys = value
+        .split(",")
+        .map((part) => part.trim())
+        .filter(Boolean);
+    else if (key === "dedup_within") options.dedupWithinMs = parsed(DURATION);
     else if (key === "mode") options.mode = parsed(oneOf(...STREAM_MODES));
     else if (key === "version_column") options.versionColumn = value;
     else if (key === "eps")
@@ -93,6 +105,8 @@ export function optionsOf(written: readonly Setting[]): StreamOptions {
         "mode",
         "version_column",
         "eps",
+        "dedup_keys",
+        "dedup_within",
         "shards",
         "sharding_expr",
         "retention_bytes",
@@ -178,6 +192,8 @@ export function defineStream(record: StreamRecord, written?: Script): StreamDefi
     ...keyingOf(declaration, options),
     isArrivalTimed: eventTime === undefined,
     isRandom: declaration.isRandom,
+    isCollected: record.isCollected === true,
+    isWriteTimed: eventTime === undefined && !record.hasLastingTimes,
   };
   const timeColumn = eventTime?.kind === "reference" ? eventTime.name : undefined;
   return {
@@ -191,7 +207,7 @@ export function defineStream(record: StreamRecord, written?: Script): StreamDefi
 /** A primary key alone makes a stream keep each key's latest row. */
 function keyingOf(
   { primaryKey, columns, name, settings }: CreateStream,
-  { mode: given, versionColumn }: StreamOptions,
+  { mode: given, versionColumn, dedupKeys }: StreamOptions,
 ) {
   const mode = given ?? (primaryKey.length > 0 ? "versioned_kv" : "append");
   if (mode.endsWith("_kv") !== primaryKey.length > 0)
@@ -202,7 +218,11 @@ function keyingOf(
     );
   const names = [...columns.map((column) => column.name.text), EVENT_TIME_FIELD];
   const versionSpan = settings.find((setting) => setting.value === versionColumn)?.valueSpan;
-  for (const { text, span } of [...primaryKey, { text: versionColumn, span: versionSpan }])
+  for (const { text, span } of [
+    ...primaryKey,
+    { text: versionColumn, span: versionSpan },
+    ...dedupKeys.map((text) => ({ text, span: name.span })),
+  ])
     if (!hasName(names, text))
       fail("unknown_column", `${name.text} has no column "${text}"`, span, suggestion(text, names, "columns"));
   return { mode, primaryKey: primaryKey.map(({ text }) => text), versionColumn };
@@ -212,7 +232,4 @@ function checkColumns(columns: readonly ColumnDefinition[], time: ColumnDefiniti
   if (time?.type && time.type.kind !== "time")
     fail("type", `${EVENT_TIME_FIELD} is a datetime or a datetime64`, time.name.span);
   if (columns.length > LIMITS.columns) fail("too_many_columns", `a stream has at most ${LIMITS.columns} columns`);
-  const reserved = columns.find(({ name }) => /^_tp_/i.test(name.text) && name.text !== DELTA_FIELD);
-  if (reserved)
-    fail("reserved_name", "names that start with _tp_ are the system's", reserved.name.span, "choose another");
 }

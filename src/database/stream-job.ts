@@ -19,11 +19,15 @@ import { unpack } from "../data/packing.ts";
 import type { Pulse } from "../operators/operator.ts";
 import { aggregationOf, nodesOf, type Plan } from "../plan/nodes.ts";
 import { hasTimers } from "../plan/stateful-nodes.ts";
+import type { Holdings } from "../runtime/holdings.ts";
 import type { Incident } from "../runtime/interfaces.ts";
 import { type Checkpoint, Job } from "../runtime/job.ts";
 import { clocksOf } from "../runtime/shared-state.ts";
 import { Threads } from "../runtime/threads.ts";
 import type { Disk } from "../storage/disk.ts";
+import type { ArchiveAdditions } from "../storage/lane-archive.ts";
+import type { ViewArchive } from "../storage/view-archive.ts";
+import type { Activity } from "./activity.ts";
 import type { Clock } from "./clock.ts";
 import { limitsInCommitOrder } from "./commit-order.ts";
 import { QuietTime } from "./quiet-time.ts";
@@ -42,6 +46,7 @@ export interface PlannedQuery {
   readonly streams: readonly Stream[];
   readonly zone: string;
   readonly memoryLimit: number;
+  readonly sql: string;
 }
 
 export interface JobState {
@@ -55,6 +60,7 @@ export interface Progress {
   readonly positions: readonly number[];
   readonly watermarks: readonly (number | null)[];
   readonly hasTicked: boolean;
+  readonly hasFlushed?: boolean | undefined;
   /** What the operators' timers went by, if there are any. */
   readonly arrivedBefore?: number | undefined;
 }
@@ -62,23 +68,28 @@ export interface Progress {
 export interface Consumer {
   take(batch: Batch, byteSize: number): void;
   /** May hold the job back. */
-  hear(rejected: readonly Incident[], lateCount: number): Promise<void> | undefined;
+  hear(rejected: readonly Incident[], late: readonly Incident[]): Promise<void> | undefined;
+  readonly activity: Activity;
+  /** A corrected view's. */
+  readonly archive?: Pick<ViewArchive, "manifest" | "add"> | undefined;
 }
 
 /** Large pieces are faster, but a live query would keep their buffers, and a slow reader their rows. */
 const [PIECE_ROWS, SUMMARY_PIECE_ROWS] = [16_384, 65_536];
+/** A corrected view gives its open windows once no row has come for this long. */
+const FLUSH_AFTER_MS = 30_000;
 const ROWS_PER_STEP = 2 ** 17;
 /** Workers take about as long to start and warm up as this many rows take on one thread. */
 const ROWS_WORTH_THREADS = 2 ** 21;
 
 export class StreamJob {
   readonly sources: readonly StreamSource[];
-  /** Set by a step that a replay could not do again: a timeout closed windows, or a tick fed a join. */
+  /** Set by a step that a replay could not do again: a timeout or a flush closed windows, or a tick fed a join. */
   needsCheckpoint = false;
   private readonly planned: PlannedQuery;
   private readonly surroundings: Surroundings;
   private readonly consumer: Consumer;
-  private readonly quiet: readonly QuietTime[];
+  readonly quiet: readonly QuietTime[];
   private readonly periodMs: number;
   private readonly pulsesAtAppends: boolean;
   private readonly repeats: boolean;
@@ -96,6 +107,9 @@ export class StreamJob {
   private hasTicked = false;
   private readonly startedAt: number;
   private tickAt = Infinity;
+  private flushAt = Infinity;
+  private hasFlushed = false;
+  private readonly archived: ArchiveAdditions[] = [];
 
   constructor(planned: PlannedQuery, surroundings: Surroundings, { ranges, checkpoint }: JobState, consumer: Consumer) {
     const { plan, streams } = planned;
@@ -149,33 +163,38 @@ export class StreamJob {
       folder: disk.folder ?? "",
       fixedNow: clock.isManual ? clock.now() : undefined,
     };
-    let lateCount = 0;
+    const { activity, archive } = this.consumer;
+    const disks = this.planned.streams.map(({ log }) => log.disk);
     return new Job({
       plan,
       sources: this.sources,
       sinks: [],
       threads: this.threads,
-      connectors: { own: streamConnectors(plan, disk, clock.now), spec },
+      connectors: { own: streamConnectors(plan, disk, clock.now, disks), spec },
       isLive: true,
       batchBytes: undefined,
       memoryLimit,
       sharesProcess: true,
-      keepsLateRows: false,
+      keepsLateRows: true,
+      archive,
       from,
       onBatch: (batch) => this.consumer.take(unpack(batch), batch.buffer.byteLength),
-      onRound: (rejected, _, { late }) => {
-        const added = late - lateCount;
-        lateCount = late;
-        return this.consumer.hear(rejected, added);
+      onReport: (report) => {
+        activity.hear(report);
+        if (report.archived) this.archived.push(report.archived);
+      },
+      onRound: (rejected, late) => {
+        activity.counts.rejected += rejected.length;
+        return this.consumer.hear(rejected, late);
       },
     });
   }
 
   /** Rows that have a position are the ground for a cursor, so they must not be reordered. */
   private wantedLanes(): number {
-    const { disk, threads } = this.surroundings;
+    const { threads } = this.surroundings;
     const isOrdered = this.planned.plan.outputs[0].position !== undefined;
-    if (threads === 1 || disk.folder === undefined || isOrdered) return 1;
+    if (threads === 1 || isOrdered || this.planned.streams.some(({ log }) => log.disk.folder === undefined)) return 1;
     const backlog = this.sources.reduce((total, source) => total + source.wantedRows(ROWS_WORTH_THREADS), 0);
     return backlog >= ROWS_WORTH_THREADS ? threads : 1;
   }
@@ -197,6 +216,7 @@ export class StreamJob {
       positions: this.sources.map(({ position }) => position),
       watermarks: this.quiet.map((_, slot) => this.job.watermarkOf(slot)),
       hasTicked: this.hasTicked,
+      hasFlushed: this.hasFlushed || undefined,
       arrivedBefore: this.job.arrivedBefore > -Infinity ? this.job.arrivedBefore : undefined,
     };
   }
@@ -213,7 +233,14 @@ export class StreamJob {
     if (!this.isStarted || (this.backlog > 0 && !waits)) return -Infinity;
     const quietAt = this.quiet.map((quiet, slot) => quiet.dueAt(this.job.watermarkOf(slot), this.job.awaitedMs));
     const wakeAt = this.job.wakeAt <= this.firstUnreadArrival ? this.job.wakeAt : Infinity;
-    return Math.min(wakeAt, this.tickAt, this.repeatAt, ...quietAt, ...this.sources.map(({ dueAt }) => dueAt));
+    return Math.min(
+      wakeAt,
+      this.flushAt,
+      this.tickAt,
+      this.repeatAt,
+      ...quietAt,
+      ...this.sources.map(({ dueAt }) => dueAt),
+    );
   }
 
   /** Of the rows that are durable or on their way to be. */
@@ -229,10 +256,10 @@ export class StreamJob {
     return this.tickAt < Infinity;
   }
 
-  async step({ forcesTick = false } = {}): Promise<void> {
+  async step({ forcesTick = false, forcesFlush = false } = {}): Promise<void> {
     const { clock } = this.surroundings;
     await this.read([], this.pulsesAtAppends);
-    this.needsCheckpoint = this.hasTicked = false;
+    this.needsCheckpoint = this.hasTicked = this.hasFlushed = false;
     if (this.sources.some(({ holdsTime }) => holdsTime)) return;
     for (const [slot, quiet] of this.quiet.entries()) {
       const { watermark, isTimeout } = quiet.raised(this.job.watermarkOf(slot), this.job.awaitedMs, clock.now());
@@ -243,18 +270,38 @@ export class StreamJob {
     await this.job.settle(this.pulsesAtAppends || this.hasKeyClocks || this.hasTimers ? "append" : "none");
     // What that has released may wait to be put in order.
     if (this.needsCommitOrder && (this.quiet.length > 0 || this.hasTimers)) await this.job.settle("step");
+    if (forcesFlush || this.flushAt <= clock.now()) await this.flush();
     if ((this.awaitsTick && forcesTick) || Math.min(this.tickAt, this.repeatAt) <= clock.now()) await this.tick();
   }
 
   /** Goes to where another run of the job had come, and takes the same decisions there. */
-  async replay({ positions, watermarks, hasTicked, arrivedBefore = -Infinity }: Progress): Promise<void> {
+  async replay({ positions, watermarks, hasTicked, hasFlushed, arrivedBefore = -Infinity }: Progress): Promise<void> {
     while (!this.isComplete && this.sources.some(({ position }, i) => position < positions[i]))
       await this.read(positions, false);
     for (const [slot, watermark] of watermarks.entries()) this.job.raise(slot, watermark ?? -Infinity);
     await this.announce();
     this.job.arrivedBefore = arrivedBefore;
     await this.job.settle(this.sources.some(({ holdsTime }) => holdsTime) ? "step" : "append");
+    if (hasFlushed) await this.flush();
     if (hasTicked) await this.tick();
+  }
+
+  async flush(): Promise<void> {
+    // Every lane must know of each window that was flushed, which only a checkpoint tells it.
+    if (this.threads.laneCount > 1) await this.changeLanes(1);
+    this.flushAt = Infinity;
+    this.hasFlushed = this.needsCheckpoint = true;
+    await this.job.settle("flush");
+  }
+
+  holdings(): Holdings {
+    const holdings = this.job.holdings();
+    this.consumer.activity.addLoads(holdings.loads);
+    return holdings;
+  }
+
+  get laneCount(): number {
+    return this.threads.laneCount;
   }
 
   private async tick(): Promise<void> {
@@ -339,6 +386,8 @@ export class StreamJob {
   }
 
   private noteRows(hasMoved: (input: number) => boolean): void {
+    if (this.consumer.archive && this.sources.some((_, input) => hasMoved(input)))
+      this.flushAt = this.surroundings.clock.now() + FLUSH_AFTER_MS;
     for (const [slot, { part }] of this.job.slots.entries()) {
       if (!hasMoved(part)) continue;
       for (const quiet of this.quiet)
@@ -350,14 +399,20 @@ export class StreamJob {
     // A restored aggregate has forgotten what changed, so that goes out first.
     if (this.pulsesAtAppends) await this.job.settle("append");
     if (this.awaitsTick) await this.tick();
-    const checkpoint = await this.job.checkpoint();
+    const checkpoint = await this.checkpoint();
     this.stop();
     this.threads = new Threads(count);
     this.job = this.createJob(checkpoint);
   }
 
+  private async checkpoint(): Promise<Checkpoint> {
+    const checkpoint = await this.job.checkpoint();
+    await this.consumer.archive?.add(this.archived.splice(0), this.surroundings.clock.now());
+    return checkpoint;
+  }
+
   async save(): Promise<JobState> {
-    return { ranges: this.sources.map(({ rest }) => rest), checkpoint: await this.job.checkpoint() };
+    return { ranges: this.sources.map(({ rest }) => rest), checkpoint: await this.checkpoint() };
   }
 
   stop(): void {

@@ -2,7 +2,7 @@
 
 import { fail } from "../data/errors.ts";
 import { byName, hasName } from "../data/names.ts";
-import { DELTA_FIELD, EVENT_TIME_FIELD } from "../plan/catalog.ts";
+import { DELTA_FIELD, EVENT_TIME_FIELD, isHiddenField } from "../plan/catalog.ts";
 import type { Table } from "../sql/ast.ts";
 import {
   type CreateStream,
@@ -17,8 +17,8 @@ import {
 } from "../sql/ast.ts";
 import { tokenize } from "../sql/lexer.ts";
 import { quotedName } from "../sql/sql-text.ts";
-import type { StreamRecord } from "../storage/catalog-store.ts";
 import type { Engine } from "./engine.ts";
+import { forgetImports } from "./imports.ts";
 import type { Schema } from "./schema.ts";
 import type { Stream } from "./stream.ts";
 import { defineStream, optionsOf, type StreamDefinition } from "./stream-definition.ts";
@@ -40,19 +40,25 @@ function checkTtl(ttl: Ttl | undefined, { timeColumn }: StreamDefinition): void 
   }
 }
 
+function checkName({ text, span }: Name): void {
+  if (/^_tp_/i.test(text)) fail("reserved_name", "names that start with _tp_ are the system's", span, "choose another");
+}
+
 /** False if the name is taken and that is no error. */
 function isFree(schema: Schema, name: Name, ifNotExists: boolean): boolean {
   const { view, stream } = schema.find(name.text);
   if (view ?? stream) return ifNotExists ? false : fail("exists", `${name.text} exists already`, name.span);
-  if (/^_tp_/i.test(name.text))
-    fail("reserved_name", "names that start with _tp_ are the system's", name.span, "choose another");
+  checkName(name);
   return true;
 }
 
 export async function copyStream({ schema }: Engine, { name, ifNotExists, model }: Of<"copyStream">): Promise<void> {
   if (!isFree(schema, name, ifNotExists)) return;
   const { record } = schema.keptStream(model);
-  await schema.addStream({ ...record, name: name.text }, record.columns);
+  await schema.addStream(
+    { ...record, name: name.text, isCollected: undefined },
+    record.columns.filter((column) => !isHiddenField(column.name)),
+  );
 }
 
 /** Views hold their SQL as text, so a stream that one uses keeps its names. */
@@ -62,8 +68,11 @@ export async function rename({ schema, views }: Engine, { name, column, to }: Of
   if (/^_tp_/i.test(record.name)) fail("in_use", `${record.name} is the system's`, name.span);
   views.refuseIfUsed(name, record.name, "renamed", stream);
   if (column === undefined)
-    return isFree(schema, to, false) ? commitStream(schema, { ...record, name: to.text }) : undefined;
+    return isFree(schema, to, false) ? schema.change({ ...record, name: to.text, isCollected: undefined }) : undefined;
   const old = byName(record.columns).find(column.text);
+  checkName(to);
+  if (record.isCollected)
+    fail("in_use", `the collector fills the columns of ${record.name} by their names`, column.span);
   if (old === undefined || /^_tp_/.test(old.name))
     fail("unknown_column", `${record.name} has no column "${column.text}" of its own`, column.span);
   const declaration = stream.definition.profile.script.statements[0] as CreateStream;
@@ -71,10 +80,10 @@ export async function rename({ schema, views }: Engine, { name, column, to }: Of
   const names = exprs
     .flatMap((expr) => (expr ? exprsIn(expr) : []))
     .flatMap((expr) => (expr.kind === "reference" ? expr.name : []));
-  if (hasName([...names, stream.definition.options.versionColumn], old.name))
+  if (hasName([...names, stream.definition.options.versionColumn, ...stream.definition.options.dedupKeys], old.name))
     fail("in_use", `${old.name} cannot be renamed, as a default or a setting of ${record.name} uses it`, column.span);
   const sql = quotedName(to.text) + old.sql.slice(tokenize(old.sql, record.dialect)[0].end);
-  await commitStream(schema, {
+  await schema.change({
     ...record,
     columns: record.columns.map((each) => (each === old ? { ...old, name: to.text, sql } : each)),
     primaryKey: record.primaryKey?.map((key) => (hasName([key], old.name) ? to.text : key)),
@@ -84,6 +93,7 @@ export async function rename({ schema, views }: Engine, { name, column, to }: Of
 export async function createStream({ schema }: Engine, script: Script, statement: CreateStream): Promise<void> {
   const { name, ifNotExists, columns, ttl, settingSpans, primaryKey, isRandom } = statement;
   if (!isFree(schema, name, ifNotExists)) return;
+  for (const column of columns) if (![EVENT_TIME_FIELD, DELTA_FIELD].includes(column.name.text)) checkName(column.name);
   const needsDelta =
     optionsOf(statement.settings).mode?.startsWith("changelog") &&
     !columns.some((column) => column.name.text === DELTA_FIELD);
@@ -106,7 +116,7 @@ export async function createStream({ schema }: Engine, script: Script, statement
   try {
     // Its sharding expression is checked by using it.
     const shard: Expr = { kind: "reference", name: "_tp_shard", span: name.span };
-    if (statement.sharding) schema.plan({ ...script, statements: [selectFrom(name, shard)] }, Infinity, created);
+    if (statement.sharding) schema.plan({ ...script, statements: [selectFrom(name, shard)] }, { extra: created });
     await schema.commit({ streams: [...schema.record.streams, record] });
   } catch (error) {
     await schema.removeStream(created);
@@ -155,14 +165,12 @@ export async function alterStream(
         ? undefined
         : fail("exists", `${record.name} has a column "${name.text}" already`, name.span);
     }
+    if (name.text !== DELTA_FIELD) checkName(name);
     await checkDefault(engine, script, statement);
-    // Each row must be before the column, or have it.
-    return stream.whileStill(() => {
-      const column = { id: schema.newId(), name: name.text, sql: textOf(script, span), since: stream.log.end };
-      return commitStream(schema, { ...record, columns: [...record.columns, column] });
-    });
+    return schema.addColumns(stream, [{ name: name.text, sql: textOf(script, span) }]);
   }
-  await commitStream(schema, record);
+  await schema.change(record);
+  if (statement.kind === "setSetting" && /^dedup_/i.test(statement.setting.name.text)) await stream.reloadRetries();
 }
 
 /** The rows that are stored will work out the default whenever they are read, so it must hold for each. */
@@ -170,21 +178,7 @@ async function checkDefault(engine: Engine, script: Script, { name, column }: Of
   const { fallback, type, span } = column;
   if (fallback === undefined || fallback.kind === "literal") return;
   const value: Expr = type ? { kind: "cast", input: fallback, type, lenient: false, span } : fallback;
-  await engine.subscribe({ ...script, statements: [selectFrom(name, value)] }).drain();
-}
-
-async function commitStream(schema: Engine["schema"], record: StreamRecord): Promise<void> {
-  withoutPlace(() => defineStream(record));
-  await schema.commit({ streams: schema.record.streams.map((each) => (each.id === record.id ? record : each)) });
-}
-
-/** For errors whose place is in a stored statement, and not in the user's. */
-function withoutPlace(check: () => unknown): void {
-  try {
-    check();
-  } catch (error) {
-    throw Object.assign(error as Error, { span: undefined });
-  }
+  await (await engine.subscribe({ ...script, statements: [selectFrom(name, value)] })).drain();
 }
 
 export async function dropStream(engine: Engine, name: Name, stream: Stream): Promise<void> {
@@ -208,7 +202,7 @@ export async function deleteRows(engine: Engine, script: Script, { name, where }
     where && primaryKey.length > 0
       ? called("in", [key, { kind: "subquery", query: selectFrom(name, key, where, false), span }], span)
       : where;
-  const results = engine.subscribe({ ...script, statements: [selectFrom(name, column("_tp_sn"), test)] });
+  const results = await engine.subscribe({ ...script, statements: [selectFrom(name, column("_tp_sn"), test)] });
   const batches = await results.all();
   const positions = new Float64Array(batches.reduce((total, { length }) => total + length, 0));
   let filled = 0;
@@ -217,11 +211,12 @@ export async function deleteRows(engine: Engine, script: Script, { name, where }
     filled += length;
   }
   await removeRows(engine, stream, positions.sort());
+  if (stream.log.rowCount === 0) await forgetImports(stream);
   return positions.length;
 }
 
 /** Those at these rising positions, and those that have expired. */
-async function removeRows(engine: Engine, stream: Stream, positions: Float64Array): Promise<void> {
+export async function removeRows(engine: Engine, stream: Stream, positions: Float64Array): Promise<void> {
   // A view must never have to replay rows that are gone, so each saves its state first.
   for (const materializer of engine.views.readersOf(stream)) await materializer.saveNow();
   const { expiry } = stream;
@@ -236,4 +231,6 @@ async function removeRows(engine: Engine, stream: Stream, positions: Float64Arra
     const hasAny = segment.extents.some(({ end, minTime }) => positions[next] < end || minTime < expiry);
     if (hasAny) await stream.log.removeFrom(segment, isKept);
   }
+  // A row that has been removed may be stored again.
+  await stream.reloadRetries();
 }

@@ -2,15 +2,19 @@ import { expiryAt } from "../connectors/streams/stream-reader.ts";
 import type { Readable } from "../connectors/streams/stream-source.ts";
 import type { Batch } from "../data/batch.ts";
 import type { Interval } from "../data/calendar.ts";
+import { Column } from "../data/column.ts";
 import { fail } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
-import { EVENT_TIME_FIELD } from "../plan/catalog.ts";
+import { byName } from "../data/names.ts";
+import { EVENT_TIME_FIELD, SIGN_FIELD } from "../plan/catalog.ts";
 import type { StreamRecord } from "../storage/catalog-store.ts";
+import type { Append, StoredRows } from "../storage/frame-draft.ts";
 import { type Memo, TIME_COLUMN } from "../storage/frames.ts";
 import { type Log, USUAL_SEGMENT_BYTES } from "../storage/log.ts";
 import type { Clock } from "./clock.ts";
 import { IncomingRows, refuseRow } from "./incoming-rows.ts";
 import { BodyDecoder } from "./request-body.ts";
+import { RetryFilter } from "./retry-filter.ts";
 import { type RowFailure, singleStep } from "./single-step.ts";
 import { defineStream, type StreamDefinition } from "./stream-definition.ts";
 
@@ -37,6 +41,7 @@ function shapeOf(record: StreamRecord) {
     definition,
     incoming,
     ownTimes,
+    signColumn: record.columns.find(({ name }) => name === SIGN_FIELD)?.id,
     bodies: new BodyDecoder(definition, incoming),
     convert: singleStep(definition.conversion.node),
   };
@@ -51,6 +56,9 @@ export class Stream implements Readable {
   private readonly stampAt: (arrival: number) => number;
   private shape: ReturnType<typeof shapeOf>;
   private hold: Promise<unknown> | undefined;
+  /** An error if it could not be loaded. */
+  private retries: RetryFilter | Error | undefined;
+  private readonly pending = new Set<Promise<unknown>>();
 
   constructor(record: StreamRecord, log: Log, clock: Clock, stampAt: Stream["stampAt"]) {
     this.stampAt = stampAt;
@@ -82,6 +90,34 @@ export class Stream implements Readable {
     return this.record.ttl;
   }
 
+  get signColumn(): number | undefined {
+    return this.shape.signColumn;
+  }
+
+  /** Whether writes wait for something other than the disk. */
+  get isHeld(): boolean {
+    return this.hold !== undefined;
+  }
+
+  async reloadRetries(): Promise<void> {
+    const { dedupKeys, dedupWithinMs } = this.definition.options;
+    if (dedupKeys.length === 0 && this.retries === undefined) return;
+    await this.whileStill(async () => {
+      const ids = dedupKeys.map((key) =>
+        key === EVENT_TIME_FIELD ? TIME_COLUMN : (byName(this.record.columns).find(key)?.id as number),
+      );
+      const retries = ids.length > 0 ? new RetryFilter(ids, dedupWithinMs) : undefined;
+      this.retries = retries;
+      await retries?.load(this.log, this.clock.now()).catch((error) => (this.retries = error));
+    });
+  }
+
+  /** Before its log is closed. */
+  async stopLoading(): Promise<void> {
+    if (this.retries instanceof RetryFilter) this.retries.isStopped = true;
+    await this.hold;
+  }
+
   /** Rows before this time have expired. */
   get expiry(): number {
     return expiryAt(this.clock.now(), this.ttl);
@@ -89,11 +125,13 @@ export class Stream implements Readable {
 
   /** Runs `work` with every earlier write durable, and every later one waiting. */
   whileStill(work: () => Promise<void>): Promise<void> {
-    const done = this.log
-      .flushed()
-      .then(work)
-      .finally(() => (this.hold = undefined));
-    this.hold = done.catch(() => {});
+    const done = Promise.all([this.hold, this.log.flushed()]).then(work);
+    const hold: Promise<unknown> = done
+      .catch(() => {})
+      .then(() => {
+        if (this.hold === hold) this.hold = undefined;
+      });
+    this.hold = hold;
     return done;
   }
 
@@ -126,14 +164,69 @@ export class Stream implements Readable {
     if (failures.length > 0)
       onFailures ? onFailures(failures, fields) : refuseRow(placeOf(failures[0].row), failures[0].reason);
     const { length } = batch;
-    if (length === 0 && marks === undefined) return Promise.resolve({ rows: 0, isDuplicate: false });
     const outputs = definition.conversion.outputs.map(({ index }) => batch.columns[index]);
     const columns = new Map([[TIME_COLUMN, outputs[outputs.length - 1]]]);
     for (const [i, column] of definition.profile.columns.entries())
       if (!column.definition.isAlias) columns.set(column.id, outputs[i]);
     const hasOwnTimes = !this.log.hasOwnTimes && fields.columns[ownTimes].tags.subarray(0, fields.length).some(Boolean);
-    return this.log
-      .append({ length, columns, arrival, stamp: this.stampAt(arrival), key, marks, hasOwnTimes })
-      .then((isNew) => ({ rows: isNew ? length : 0, isDuplicate: !isNew }));
+    return this.store({ length, columns, arrival, key, marks, hasOwnTimes });
   }
+
+  /** For rows that have their types already. They are copied before it returns, so the stream must not be held. */
+  writeTyped(length: number, times: Column, typed: ReadonlyMap<string, Column | undefined>): Promise<InsertResult> {
+    const { columns: own } = this.definition.profile;
+    if (own.some(({ definition: { name, isAlias, fallback } }) => fallback && !isAlias && !typed.has(name.text))) {
+      const given = [[EVENT_TIME_FIELD, times] as const, ...typed].flatMap(([name, column]) =>
+        column ? { name, column } : [],
+      );
+      const batch = { length, columns: given.map(({ column }) => column), piece: 0 };
+      return this.write((rows) =>
+        rows.addBatch(
+          given.map(({ name }, index) => ({ name, index })),
+          batch,
+        ),
+      );
+    }
+    const columns = new Map([[TIME_COLUMN, times]]);
+    for (const { id, definition } of own) {
+      const column = typed.get(definition.name.text);
+      if (column !== undefined) columns.set(id, column);
+    }
+    return this.store({
+      length,
+      columns,
+      arrival: Math.max(this.clock.now(), this.log.lastArrival),
+      hasOwnTimes: true,
+    });
+  }
+
+  private async store(append: Omit<Append, "stamp">): Promise<InsertResult> {
+    const { retries, pending } = this;
+    if (retries instanceof Error) throw retries;
+    const fresh = retries?.admit(append, append.arrival);
+    const hasRetries = fresh !== undefined && fresh.rows.length < append.length;
+    const rows = hasRetries ? chosenRows(append, fresh.rows) : append;
+    // A retry is acknowledged only once its first copy is durable.
+    const earlier = hasRetries ? [...pending] : [];
+    const isEmpty = rows.length === 0 && append.marks === undefined;
+    const written = isEmpty
+      ? Promise.resolve(true)
+      : this.log.append({ ...append, ...rows, stamp: this.stampAt(append.arrival) });
+    if (fresh === undefined) return (await written) ? { rows: rows.length, isDuplicate: false } : DUPLICATE;
+    pending.add(written);
+    const settled = written.then((isNew) => isNew || fresh.undo(), fresh.undo).then(() => pending.delete(written));
+    const [isNew] = await Promise.all([written, settled, ...earlier]);
+    return isNew ? { rows: rows.length, isDuplicate: false } : DUPLICATE;
+  }
+}
+
+const DUPLICATE: InsertResult = { rows: 0, isDuplicate: true };
+
+function chosenRows({ columns }: StoredRows, rows: Int32Array): StoredRows {
+  const chosen = [...columns].map(([id, source]) => {
+    const column = new Column();
+    column.select(source, rows, rows.length);
+    return [id, column] as const;
+  });
+  return { length: rows.length, columns: new Map(chosen) };
 }

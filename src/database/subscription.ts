@@ -3,21 +3,37 @@ import { indexOf } from "../plan/nodes.ts";
 import type { Incident } from "../runtime/interfaces.ts";
 import { readRangeOf } from "./read-range.ts";
 import { Results } from "./results.ts";
+import type { Stream } from "./stream.ts";
 import { type PlannedQuery, StreamJob, type Surroundings } from "./stream-job.ts";
 import { Task } from "./task.ts";
+
+interface Start {
+  readonly cursor: string | undefined;
+  /** The streams that are to be read as they were a moment ago. */
+  readonly ends: ReadonlyMap<Stream, number>;
+}
 
 /** A query and its reader. The log is its buffer, so a reader that stops loses nothing and slows nobody else. */
 export class Subscription extends Task {
   readonly results: Results;
-  private job: StreamJob | undefined;
+  readonly planned: PlannedQuery;
+  readonly name: string;
 
-  constructor(planned: PlannedQuery, surroundings: Surroundings, cursor: string | undefined, onEnd: () => void) {
+  constructor(
+    name: string,
+    planned: PlannedQuery,
+    surroundings: Surroundings,
+    { cursor, ends }: Start,
+    onEnd: () => void,
+  ) {
     super(surroundings.clock);
+    this.name = name;
+    this.planned = planned;
     const { plan, streams, zone } = planned;
     const [{ columns, position, input }] = plan.outputs;
     const now = surroundings.clock.now();
     let ranges = plan.inputs.map(({ read }, i) =>
-      readRangeOf(read as NonNullable<typeof read>, streams[i], now, zone, false),
+      readRangeOf(read as NonNullable<typeof read>, streams[i], now, zone, false, ends.get(streams[i])),
     );
     this.results = new Results(columns);
     this.results.isLive = ranges.some(({ end }) => end === Infinity);
@@ -34,7 +50,11 @@ export class Subscription extends Task {
       planned,
       surroundings,
       { ranges },
-      { take: (batch, size) => this.results.add(batch, size), hear: (...heard) => this.hear(...heard) },
+      {
+        activity: this.activity,
+        take: (batch, size) => this.results.add(batch, size),
+        hear: (...heard) => this.hear(...heard),
+      },
     );
     this.results.onClose = () => {
       this.job?.stop();
@@ -46,7 +66,7 @@ export class Subscription extends Task {
   }
 
   /** A query that ends has nobody to tell afterwards, so it fails rather than give a result that lacks a row. */
-  private hear(rejected: readonly Incident[], lateCount: number): Promise<void> | undefined {
+  private hear(rejected: readonly Incident[], { length: lateCount }: readonly Incident[]): Promise<void> | undefined {
     const { results } = this;
     const describe = ({ reason, text }: Incident) => `${reason}, in ${text.slice(0, 300)}`;
     if (rejected.length > 0 && !results.isLive)

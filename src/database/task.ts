@@ -1,10 +1,14 @@
+import { Activity } from "./activity.ts";
 import type { Clock } from "./clock.ts";
 import type { Stream } from "./stream.ts";
+import type { StreamJob } from "./stream-job.ts";
 
 /** Work that goes on in the background: it runs steps while any is due, and then waits for rows or for its timer. */
 export abstract class Task {
   /** Set while it has steps to run. */
   running: Promise<void> | undefined;
+  readonly activity = new Activity();
+  job: StreamJob | undefined;
   protected readonly clock: Clock;
   private watched: readonly Stream[] = [];
   private timer: { readonly at: number; readonly cancel: () => void } | undefined;

@@ -1,21 +1,26 @@
 /** Creating, replacing, pausing and dropping views. */
 
+import { crc32 } from "node:zlib";
 import { fail } from "../data/errors.ts";
 import { byName } from "../data/names.ts";
 import { firstSelect } from "../plan/bind-query.ts";
 import { EVENT_TIME_FIELD } from "../plan/catalog.ts";
+import { isCorrecting } from "../plan/nodes.ts";
 import { querySettings } from "../plan/settings.ts";
 import type { CreateView, Name, Script } from "../sql/ast.ts";
 import { parseScript } from "../sql/script-parser.ts";
 import { quotedName, typeSql } from "../sql/sql-text.ts";
 import type { MaterializationRecord, ViewRecord } from "../storage/catalog-store.ts";
+import { emptyManifest, removeRuns } from "../storage/view-archive.ts";
 import { checkpointName, Materializer } from "./materializer.ts";
 import { readRangeOf } from "./read-range.ts";
-import type { Schema } from "./schema.ts";
+import type { Planned, Schema } from "./schema.ts";
+import { ensureSetAside, SET_ASIDE } from "./set-aside.ts";
 import type { Stream } from "./stream.ts";
 import type { PlannedQuery, Surroundings } from "./stream-job.ts";
-
-const REJECTS_STREAM = "_tp_rejected";
+import type { TargetChanges } from "./view-corrections.ts";
+import { planCorrections, takeCorrections, viewFor } from "./view-corrections.ts";
+import { CORRECTION_COLUMNS } from "./view-results.ts";
 
 export class Views {
   /** By id, the paused ones too. */
@@ -36,12 +41,18 @@ export class Views {
     }
   }
 
-  private materializerFor({ name, sql, dialect }: ViewRecord, { id, target }: MaterializationRecord): Materializer {
+  private materializerFor(
+    { name, sql, dialect }: ViewRecord,
+    { id, target, corrections }: MaterializationRecord,
+  ): Materializer {
     const { schema } = this;
-    const planned = schema.plan(parseScript(sql, dialect), id);
+    const planned = schema.plan(parseScript(sql, dialect), { asOf: id, view: viewFor(name, corrections) });
     const streams = {
       target: schema.streams.get(target) as Stream,
-      rejects: schema.find(REJECTS_STREAM).stream as Stream,
+      asides: {
+        rejected: schema.find(SET_ASIDE.rejected.name).stream as Stream,
+        late: schema.find(SET_ASIDE.late.name).stream as Stream,
+      },
     };
     const materializer = new Materializer({ id, name, planned, ...streams }, this.surroundings);
     this.materializers.set(id, materializer);
@@ -56,6 +67,10 @@ export class Views {
     return [...this.materializers.values()].filter(({ setup }) => setup.planned.streams.includes(stream));
   }
 
+  writersOf(stream: Stream): Materializer[] {
+    return [...this.materializers.values()].filter(({ setup }) => setup.target === stream);
+  }
+
   refuseIfUsed({ text, span }: Name, name: string, verb: string, stream?: Stream): void {
     const user = this.schema.record.views.find(
       (view) =>
@@ -65,11 +80,12 @@ export class Views {
       fail("in_use", `${text} cannot be ${verb}, as the view ${user.name} uses it`, span, `drop ${user.name} first`);
   }
 
-  async create(script: Script, statement: CreateView): Promise<void> {
+  /** Returns a warning, if there is cause for one. */
+  async create(script: Script, statement: CreateView): Promise<string | undefined> {
     const { schema } = this;
     const { name, query, isMaterialized, orReplace, ifNotExists } = statement;
     const { view: old, stream } = schema.find(name.text);
-    if ((old ?? stream) && ifNotExists) return;
+    if ((old ?? stream) && ifNotExists) return undefined;
     if (old ? !orReplace || (old.materialized !== undefined) !== isMaterialized : stream)
       fail("exists", `${name.text} exists already`, name.span);
     if (old !== undefined)
@@ -86,21 +102,30 @@ export class Views {
     };
     // It is parsed again at every start, when a parameter would have no value.
     parseScript(view.sql, view.dialect);
-    if (isMaterialized) await this.materialize(view, planned, statement, old);
-    else await schema.commit({ views: [...schema.record.views.filter((each) => each !== old), view] });
+    if (isMaterialized) return this.materialize(view, planned, statement, old);
+    await schema.commit({ views: [...schema.record.views.filter((each) => each !== old), view] });
+    return undefined;
   }
 
   private async materialize(
     draft: ViewRecord,
-    planned: PlannedQuery,
+    planned: Planned,
     statement: CreateView,
     old: ViewRecord | undefined,
-  ): Promise<void> {
+  ): Promise<string | undefined> {
     const { schema, surroundings } = this;
-    if (planned.streams.some(({ name }) => name === REJECTS_STREAM))
+    const aside = planned.streams.find(({ name }) => name.startsWith("_tp_"));
+    if (planned.transients.size > 0)
+      fail(
+        "unsupported",
+        "a materialized view cannot read system tables or open windows",
+        statement.query.span,
+        "use a plain view",
+      );
+    if (aside !== undefined)
       fail(
         "circular_view",
-        `what this view set aside would come back to it from ${REJECTS_STREAM}`,
+        `what this view set aside would come back to it from ${aside.name}`,
         statement.query.span,
         "use a live query",
       );
@@ -112,14 +137,19 @@ export class Views {
         "use INSERT INTO … SELECT, or read the stream without table()",
       );
     }
-    await this.ensureRejects();
+    await ensureSetAside(schema);
     const named = statement.target ?? firstSelect(statement.query).into;
-    const target = named ? this.givenTarget(named, planned) : await this.ownTarget(draft.name, planned, old);
+    const given = named && this.givenTarget(named, planned);
+    const { corrections, warning, changes } = planCorrections(schema, draft, given, given && this.readersOf(given));
+    if (given && changes) await takeCorrections(schema, given, changes);
+    const target = given ?? (await this.ownTarget(draft.name, planned, old, changes));
     const materialized = {
       id: schema.newId(),
       target: target.record.id,
       ownsTarget: named === undefined,
       isPaused: querySettings(statement.query).pause_on_start === true,
+      corrections,
+      warning,
     };
     const view = { ...draft, materialized };
     const [fresh, previous] = [this.materializerFor(view, materialized), this.of(old)];
@@ -128,7 +158,9 @@ export class Views {
       const ranges = plan.inputs.map(({ read }, i) =>
         readRangeOf(read as NonNullable<typeof read>, streams[i], surroundings.clock.now(), zone, old !== undefined),
       );
-      await fresh.store({ ranges });
+      // A view that takes another's place goes on with its identities.
+      const manifest = isCorrecting(plan) ? emptyManifest(crc32(view.name, target.record.salt)) : undefined;
+      await fresh.store({ ranges }, manifest);
       if (previous !== undefined) await this.takeOver(fresh, previous);
       const dropped = old?.materialized?.ownsTarget ? old.materialized.target : undefined;
       const streamRecords = [
@@ -147,6 +179,7 @@ export class Views {
     if (materialized.isPaused) await fresh.stop();
     else fresh.start();
     if (old !== undefined) await this.discard(old, "was replaced; query it again");
+    return warning;
   }
 
   /** The new view reads the history while the old one serves. Into a shared target, it gives results from where the old one stops. */
@@ -163,29 +196,29 @@ export class Views {
     await fresh.skipTo(fresh.setup.planned.streams.map(stoppedAt));
     const reached = await previous.handOver();
     await fresh.skipTo(fresh.setup.planned.streams.map(stoppedAt), reached);
-  }
-
-  private async ensureRejects(): Promise<void> {
-    const { schema } = this;
-    if (schema.find(REJECTS_STREAM).stream !== undefined) return;
-    const columns = Object.entries({
-      view: "string",
-      stream: "string",
-      position: "int64",
-      reason: "string",
-      row: "string",
-    }).map(([name, type]) => ({ name, sql: `${name} ${type}` }));
-    await schema.addStream({ name: REJECTS_STREAM, dialect: "timeplus", settings: [] }, columns);
+    const { plan } = fresh.setup.planned;
+    if (previous.hasFlushed && isCorrecting(plan) && plan.outputs[0].correction) await fresh.supersedeOpenWindows();
+    if (!isCorrecting(previous.setup.planned.plan)) await fresh.forgetClosedWindows();
   }
 
   /** It keeps the retention of the view that it replaces. */
-  private ownTarget(name: string, { plan }: PlannedQuery, old: ViewRecord | undefined): Promise<Stream> {
+  private ownTarget(
+    name: string,
+    { plan }: PlannedQuery,
+    old: ViewRecord | undefined,
+    changes: TargetChanges | undefined,
+  ): Promise<Stream> {
     const { ttl, settings = [] } = (old?.materialized?.ownsTarget && this.schema.find(name).stream?.record) || {};
     const columns = plan.outputs[0].columns.map(({ name: column, type }) => ({
       name: column,
       sql: `${quotedName(column)} ${column === EVENT_TIME_FIELD ? "datetime64(3)" : typeSql(type)}`,
     }));
-    return this.schema.openStream(this.schema.newStreamRecord({ name, dialect: "timeplus", ttl, settings }, columns));
+    return this.schema.openStream(
+      this.schema.newStreamRecord({ name, dialect: "timeplus", ttl, settings, ...changes }, [
+        ...columns,
+        ...(changes ? CORRECTION_COLUMNS : []),
+      ]),
+    );
   }
 
   private givenTarget(name: Name, { plan, streams }: PlannedQuery): Stream {
@@ -214,6 +247,7 @@ export class Views {
     await materializer.stop({ saves: false });
     this.materializers.delete(id);
     this.surroundings.disk.remove(checkpointName(id));
+    removeRuns(this.surroundings.disk, id);
     if (view.materialized?.ownsTarget) await this.retire(target, why);
   }
 

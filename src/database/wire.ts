@@ -8,9 +8,8 @@ import type { QueryStats } from "./results.ts";
 
 export const TYPED_JSON = "application/vnd.tidemark.v1+json";
 
-export function checkRequestSize(bytes: number): void {
-  if (bytes > LIMITS.requestBytes)
-    fail("too_large", `a body may have ${LIMITS.requestBytes / 2 ** 20} MB`, undefined, "send smaller batches");
+export function checkRequestSize(bytes: number, most: number = LIMITS.requestBytes): void {
+  if (bytes > most) fail("too_large", `a body may have ${most / 2 ** 20} MB`, undefined, "send smaller batches");
 }
 
 export type WireValue =

@@ -44,6 +44,7 @@ function endOfCell(view: DataView, start: number, delimiters: number): number {
 export class CsvDecoder extends Decoder {
   private readonly readers: readonly (Reader | undefined)[];
   private readonly delimiter: number;
+  private readonly quote: number;
   private readonly trims: boolean;
   private readonly header: Heap;
   private readonly startsTyped: boolean;
@@ -54,10 +55,11 @@ export class CsvDecoder extends Decoder {
   /** Why a cell of the current record cannot be read. */
   private doubt: string | undefined;
 
-  constructor({ columns, delimiter, trims, headerLine }: CsvLayout, sources: readonly ColumnSource[]) {
+  constructor({ columns, delimiter, trims, headerLine, isUnquoted }: CsvLayout, sources: readonly ColumnSource[]) {
     super(sources);
     this.delimiter = delimiter.charCodeAt(0);
     this.trims = trims;
+    this.quote = isUnquoted ? -1 : QUOTE;
     this.startsTyped = ["number", "time", "date"].includes(columns[0]?.kind);
     this.header = heapOf(headerLine);
     const owners = new Map(this.fields.map((field) => [byName(columns).find(field.name), field]));
@@ -80,11 +82,11 @@ export class CsvDecoder extends Decoder {
   }
 
   protected override mayQuoteLineBreaks(bytes: Buffer): boolean {
-    return bytes.includes(QUOTE);
+    return this.quote === QUOTE && bytes.includes(QUOTE);
   }
 
   protected decodeRows(): void {
-    const { readers, delimiter, trims, records, lines, end } = this;
+    const { readers, delimiter, trims, quote, records, lines, end } = this;
     const { bytes, view } = this.heap;
     const delimiters = Math.imul(delimiter, 0x01010101);
     const headerByte = this.header.bytes[0];
@@ -103,7 +105,7 @@ export class CsvDecoder extends Decoder {
         const action = reader === undefined ? SKIP : reader.action;
         let from = p + 1;
         if (trims) while (bytes[from] === SPACE && delimiter !== SPACE) from++;
-        if (bytes[from] === QUOTE) {
+        if (bytes[from] === quote) {
           p = this.readQuoted(from, reader !== undefined);
           if (p < 0) break;
           if (reader !== undefined) this.store(reader, row, this.textStart, this.textEnd);
@@ -262,7 +264,7 @@ export class CsvDecoder extends Decoder {
       p = bytes.lastIndexOf(this.delimiter, p);
       for (; p >= 0 && bytes[p] === this.delimiter; cells++) {
         p =
-          bytes[p + 1] === QUOTE
+          bytes[p + 1] === this.quote
             ? this.readQuoted(p + 1, false)
             : endOfCell(view, p + 1, Math.imul(this.delimiter, 0x01010101));
       }

@@ -30,4 +30,6 @@ export interface CsvLayout {
   readonly headerLine: string;
   /** Whether cells are padded with spaces. */
   readonly trims: boolean;
+  /** If so, a quote is a character like any other. */
+  readonly isUnquoted?: boolean;
 }

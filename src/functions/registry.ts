@@ -15,6 +15,7 @@ import { RANDOM } from "./random.ts";
 import { RANKING_AGGREGATES } from "./ranking-aggregates.ts";
 import { RECORDS } from "./records.ts";
 import { SERIES_AGGREGATES } from "./series-aggregates.ts";
+import { SNOWPLOW } from "./snowplow.ts";
 import { TEXT } from "./text.ts";
 import { TIMES } from "./time.ts";
 import { TIME_PARSING } from "./time-parsing.ts";
@@ -32,6 +33,7 @@ const SCALAR_SECTIONS: Readonly<Record<string, readonly ScalarFunction[]>> = {
   JSON: JSON_FUNCTIONS,
   "Hashes and encodings": ENCODINGS,
   "URLs and addresses": NETWORK,
+  Snowplow: SNOWPLOW,
   Geometry: GEO,
   "Random values": RANDOM,
 };

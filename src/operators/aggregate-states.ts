@@ -15,7 +15,7 @@ export type Merge = (target: States, targetGroup: number, source: States, source
 export type WriteResults = (states: States, group: number, row: number) => void;
 
 export interface SavedGroup {
-  readonly numbers: readonly number[];
+  readonly numbers: ArrayLike<number>;
   readonly objects: readonly unknown[];
 }
 
@@ -84,6 +84,19 @@ export class StateLayout {
     const { code, parts } = this.open(compiler.program, js`states`, js`group`);
     return compiler.program.compile(
       js`function addRow(states, group, columns, row) { ${code} ${this.add(compiler, parts)} }`,
+    );
+  }
+
+  /** For rows of partial state, whose numbers start at column `first`. */
+  compileMergeRow(first: number): AddRow {
+    const program = new Program();
+    const { code, parts } = this.open(program, js`states`, js`group`);
+    const incoming = this.statesAt(
+      (i) => js`columns[${first + i}].numbers[row]`,
+      (i) => js`columns[${first + this.initial.length + i}].objects[row]`,
+    );
+    return program.compile(
+      js`function mergeRow(states, group, columns, row) { ${code} ${this.merge(program, parts, incoming)} }`,
     );
   }
 
@@ -177,7 +190,7 @@ export class States {
   /** An estimate. Weighing the objects takes a pass over them, so it is done again only after as many merges. */
   byteSize(mergeCount: number): number {
     if (mergeCount - this.weighedAt > this.objects.length / 4) {
-      this.weighedAt = mergeCount;
+      if (mergeCount < Infinity) this.weighedAt = mergeCount;
       this.objectBytes = this.objects.reduce((total: number, object) => total + weigh(object), 0);
     }
     return 8 * this.usedLength + this.objectBytes;

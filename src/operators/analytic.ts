@@ -1,6 +1,7 @@
 import type { Batch } from "../data/batch.ts";
 import { Column } from "../data/column.ts";
 import { reasonOf } from "../data/errors.ts";
+import { withRoom } from "../data/heap.ts";
 import { rising } from "../plan/nodes.ts";
 import type { Analytic, Stateful } from "../plan/stateful-nodes.ts";
 import { Deadlines } from "./deadlines.ts";
@@ -11,7 +12,6 @@ import { compareRows, orderKeysOf } from "./ordering.ts";
 import type { RowFunction } from "./row-functions.ts";
 import { rowFunction } from "./row-functions.ts";
 import { RowSelection } from "./row-selection.ts";
-import { withRoom } from "./row-store.ts";
 
 /** Adds a function's columns to rows that come in its order. */
 export class AnalyticOperator extends KeyedOperator<Analytic, readonly [expiry: number, state: unknown]> {

@@ -10,12 +10,13 @@
 import type { Batch } from "../data/batch.ts";
 import type { Column } from "../data/column.ts";
 import { orderCells } from "../data/compare.ts";
+import { withRoom } from "../data/heap.ts";
 import type { Value } from "../data/value.ts";
 import type { Changes, Stateful } from "../plan/stateful-nodes.ts";
 import { ChangeWriter } from "./change-writer.ts";
 import { KeyedOperator } from "./keyed-operator.ts";
 import type { Host, Operator, Pulse } from "./operator.ts";
-import { RowStore, withRoom } from "./row-store.ts";
+import { RowStore } from "./row-store.ts";
 
 const NONE = -1;
 const LOADED = 1;

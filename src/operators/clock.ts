@@ -12,13 +12,14 @@
 import type { Batch } from "../data/batch.ts";
 import { MINUTE } from "../data/calendar.ts";
 import { Column } from "../data/column.ts";
+import { withRoom } from "../data/heap.ts";
 import { FLOAT_TAG, NULL_TAG, TIME_TAG } from "../data/tags.ts";
 import type { Ref } from "../plan/expr.ts";
 import type { ClockSpec } from "../plan/nodes.ts";
 import { type Clock, indexOf, type TimePolicy } from "../plan/nodes.ts";
 import type { Host, Operator } from "./operator.ts";
 import { RowSelection } from "./row-selection.ts";
-import { withRoom } from "./row-store.ts";
+
 import { LEADING_TIMELINE, SOLE_TIMELINE, type Timelines, timelineId } from "./timelines.ts";
 
 export const FURTHEST_AHEAD_MS = 5 * MINUTE;
@@ -104,7 +105,7 @@ export class Judge {
       if (time > arrival + FURTHEST_AHEAD_MS) futureCount++;
       else if (time - delayMs > watermark) state[place] = Math.max(watermark, Math.min(time, arrival) - delayMs);
     }
-    if (futureCount > 0 && !spec.isFloor) this.host.future(futureCount);
+    if (futureCount > 0 && !spec.isFloor) this.host.count("future", futureCount);
   }
 
   /** No later row of any key will have a time below this. */
@@ -143,7 +144,7 @@ export class Judge {
         continue;
       }
       const adjusted = Math.max(time, earliest, state[place]);
-      if (Number.isNaN(arrival) && time > now + FURTHEST_AHEAD_MS) this.host.future(1);
+      if (Number.isNaN(arrival) && time > now + FURTHEST_AHEAD_MS) this.host.count("future", 1);
       else state[place] = Math.max(state[place], adjusted - disorderMs);
       this.verdicts.numbers[this.kept] = adjusted;
       this.selection.rows[this.kept++] = row;

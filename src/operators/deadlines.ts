@@ -5,8 +5,8 @@
  * Invariant: each of `blocks` is at most the least time of 64 ids, and each of `regions` of 64 blocks. Infinity is no deadline.
  */
 
+import { withRoom } from "../data/heap.ts";
 import type { Host } from "./operator.ts";
-import { withRoom } from "./row-store.ts";
 
 /** The deadline of what waits for the end of the input. */
 export const AT_END = Number.MAX_VALUE;

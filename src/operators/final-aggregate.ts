@@ -13,6 +13,8 @@ import { js, Program } from "../data/code.ts";
 import { runStrips, type Strip } from "../data/strips.ts";
 import { isTumbling, type WindowGrid, windowGrid } from "../data/windows.ts";
 import type { FinalAggregate } from "../plan/nodes.ts";
+import type { States } from "./aggregate-states.ts";
+import type { GroupTable } from "./group-table.ts";
 import { HoppingWindows } from "./hopping-windows.ts";
 import {
   type Host,
@@ -28,24 +30,25 @@ import { isDueAt, RunningResults } from "./running-results.ts";
 import { Slices } from "./slices.ts";
 
 export class FinalAggregateOperator implements StatefulOperator {
-  private readonly node: FinalAggregate;
+  protected readonly node: FinalAggregate;
   private readonly next: Operator;
   private readonly host: Host;
-  private readonly grid: WindowGrid | undefined;
-  private readonly slices: Slices;
+  protected readonly grid: WindowGrid | undefined;
+  protected readonly slices: Slices;
   private readonly pending = new PendingSlices();
   private readonly hopping: HoppingWindows | undefined;
   private readonly running: RunningResults | undefined;
-  private readonly results: ResultRows;
-  private readonly mergeRows: Strip;
+  protected readonly results: ResultRows;
+  protected readonly mergeRows: Strip;
   /** The window being emitted, or the last one that was. */
-  private window = -Infinity;
+  protected window = -Infinity;
   /** The next entry of a tumbling window that is partly emitted. */
   private cursor = END_OF_LIST;
   /** The count of results at which this round has had its share. */
   private quota = 0;
-  private mergeCount = 0;
-  private passedWatermark = -Infinity;
+  protected readonly rowsPerRound: number = ROWS_PER_ROUND;
+  protected mergeCount = 0;
+  protected passedWatermark = -Infinity;
 
   constructor(node: FinalAggregate, next: Operator, host: Host) {
     this.node = node;
@@ -88,9 +91,21 @@ export class FinalAggregateOperator implements StatefulOperator {
   }
 
   advance(watermark: number, pulse: Pulse): void {
+    const passed = this.emitDue(watermark, pulse);
+    this.results.flush();
+    // Without a window, the results have no time, and all come at the end.
+    this.passedWatermark = Math.max(
+      this.passedWatermark,
+      this.grid === undefined && passed < Infinity ? -Infinity : passed,
+    );
+    this.next.advance(this.passedWatermark, pulse);
+  }
+
+  /** Returns the watermark that holds for the results so far. */
+  protected emitDue(watermark: number, pulse: Pulse): number {
     const { grid, hopping } = this;
     this.emitRunning(watermark, pulse);
-    this.quota = this.results.count + ROWS_PER_ROUND;
+    this.quota = this.results.count + this.rowsPerRound;
     let passed = watermark;
     for (
       let window = this.nextWindow();
@@ -106,10 +121,12 @@ export class FinalAggregateOperator implements StatefulOperator {
       if (hopping === undefined) this.emitTumbling();
       else this.emitHopping(hopping);
     }
-    this.results.flush();
-    // Without a window, the results have no time, and all come at the end.
-    this.passedWatermark = Math.max(this.passedWatermark, grid === undefined && passed < Infinity ? -Infinity : passed);
-    this.next.advance(this.passedWatermark, pulse);
+    return passed;
+  }
+
+  /** A group's result for the current window. */
+  protected give(table: GroupTable, key: number, states: States, state: number, start: number, end: number): void {
+    if (!this.running?.givesEveryChange) this.results.emit(table, key, states, state, start, end);
   }
 
   /** A change must be out before its window closes. */
@@ -138,7 +155,7 @@ export class FinalAggregateOperator implements StatefulOperator {
     let entry = this.cursor === END_OF_LIST ? pending.takeEarliest() : this.cursor;
     const [start, end] = this.bounds();
     for (; entry !== END_OF_LIST && this.results.count < this.quota; entry = pending.after(entry)) {
-      if (!this.running?.givesEveryChange) this.results.emit(slices.table, entry, slices.states, entry, start, end);
+      this.give(slices.table, entry, slices.states, entry, start, end);
       slices.release(entry);
     }
     this.cursor = entry;
@@ -151,10 +168,7 @@ export class FinalAggregateOperator implements StatefulOperator {
       for (let entry = pending.takeEarliest(); entry !== END_OF_LIST; entry = pending.after(entry))
         hopping.admit(entry);
     }
-    hopping.close(
-      this.window,
-      (key, total) => this.running?.givesEveryChange || this.results.emit(hopping.keys, key, total, 0, start, end),
-    );
+    hopping.close(this.window, (key, total) => this.give(hopping.keys, key, total, 0, start, end));
   }
 
   private bounds(): [number, number] {

@@ -1,8 +1,9 @@
 import type { Column } from "../data/column.ts";
+import { withRoom } from "../data/heap.ts";
 import type { Ref } from "../plan/expr.ts";
 import type { AddRow, SavedGroup } from "./aggregate-states.ts";
 import { type StateLayout, States } from "./aggregate-states.ts";
-import { IdPool, withRoom } from "./row-store.ts";
+import { IdPool } from "./row-store.ts";
 import type { Queue } from "./state-queues.ts";
 import { StateQueues } from "./state-queues.ts";
 

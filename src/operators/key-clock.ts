@@ -10,13 +10,13 @@
 
 import type { Batch } from "../data/batch.ts";
 import { Column } from "../data/column.ts";
+import { withRoom } from "../data/heap.ts";
 import type { KeyClock, Stateful } from "../plan/stateful-nodes.ts";
 import { closerFor } from "../plan/stateful-nodes.ts";
 import { Judge } from "./clock.ts";
 import { AT_END, Deadlines } from "./deadlines.ts";
 import { KeyedOperator } from "./keyed-operator.ts";
 import type { Host, Operator, Pulse } from "./operator.ts";
-import { withRoom } from "./row-store.ts";
 
 export class KeyClockOperator extends KeyedOperator<KeyClock, number | readonly [watermark: number, quietAt: number]> {
   private readonly judge: Judge;

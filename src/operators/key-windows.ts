@@ -14,6 +14,7 @@ import { runStrips } from "../data/strips.ts";
 import type { Ref } from "../plan/expr.ts";
 import type { KeyWindows, Stateful } from "../plan/stateful-nodes.ts";
 import { StateLayout } from "./aggregate-states.ts";
+import { ClosedWindows } from "./closed-windows.ts";
 import { Deadlines } from "./deadlines.ts";
 import { KeyTimeIndex } from "./key-times.ts";
 import { KeyedOperator, type Keys } from "./keyed-operator.ts";
@@ -31,6 +32,9 @@ export interface WindowKind<Saved = unknown> {
   closeBy(key: number, watermark: number): number;
   /** Emits the windows that are open: all, or those that have changed since the last call. */
   emitOpen(key: number, onlyChanged: boolean): void;
+  /** In a corrected view: gives the results of the key's open windows, and ends a round. */
+  flush?(key: number): void;
+  endRound?(watermark: number, pulse: Pulse): void;
   save(key: number): Saved;
   load(key: number, saved: Saved): void;
   byteSize(): number;
@@ -43,6 +47,9 @@ export interface WindowTools {
   readonly keys: Keys;
   readonly layout: StateLayout;
   readonly results: ResultRows;
+  readonly host: Host;
+  /** Set in a corrected view, where all results go through it. */
+  readonly closed: ClosedWindows | undefined;
   late(batch: Batch, row: number, lateness: Lateness): void;
 }
 
@@ -64,9 +71,12 @@ export class KeyWindowsOperator extends KeyedOperator<KeyWindows, unknown> {
     } = node;
     super(node, (spec.shape.kind === "session" && spec.shape.keys) || spec.keys, next, host);
     const layout = new StateLayout(spec.calls);
-    this.results = new ResultRows(spec.keys, layout, node.columns, host, (batch) => this.passOn(batch));
+    // Retractions must stay before the rows that replace them.
+    const take = (batch: Batch) => (spec.correction ? next.push(batch) : this.passOn(batch));
+    this.results = new ResultRows(spec.keys, layout, node.columns, host, take);
+    const closed = spec.correction && new ClosedWindows(spec.correction, layout, this.results, host);
     const late: WindowTools["late"] = (batch, row, lateness) => host.late(batch, row, lateness, inputs);
-    this.kind = kindOf({ spec, inputs, keys: this.keys, layout, results: this.results, late });
+    this.kind = kindOf({ spec, inputs, keys: this.keys, layout, results: this.results, host, closed, late });
   }
 
   /** In the order of their ends, as readers expect. */
@@ -129,6 +139,11 @@ export class KeyWindowsOperator extends KeyedOperator<KeyWindows, unknown> {
         this.kind.emitOpen(key, onlyChanged);
       changed.clear();
     }
+    for (const key of pulse === "flush" ? this.keys.liveIds() : []) {
+      this.kind.flush?.(key);
+      this.reschedule(key, this.kind.closeBy(key, -Infinity));
+    }
+    this.kind.endRound?.(watermark, pulse);
     this.results.flush();
     this.passed = deadlines.settled(watermark, this.passed, this.host);
     this.next.advance(this.passed, pulse);

@@ -1,10 +1,11 @@
 import type { Batch } from "../data/batch.ts";
 import { allRows } from "../data/batch.ts";
 import { Column } from "../data/column.ts";
+import { withRoom } from "../data/heap.ts";
 import type { Lookup } from "../plan/nodes.ts";
 import { Keys } from "./keyed-operator.ts";
 import type { StatefulOperator, StateStore } from "./operator.ts";
-import { RowStore, withRoom } from "./row-store.ts";
+import { RowStore } from "./row-store.ts";
 
 /** A finite table that the row loop joins with. Row 0 is all NULL, and ends every chain of rows with one key. */
 export class LookupTable implements StatefulOperator {

@@ -1,12 +1,14 @@
 import type { Batch } from "../data/batch.ts";
 import type { Ref } from "../plan/expr.ts";
+import type { Archive } from "./archive.ts";
 import type { LookupTable } from "./lookup-table.ts";
 
 /**
  * What a round is for, besides its rows: a timer has fired, an append is complete, state is to be saved,
- * every stream has been read to one point of the commit order, or the keyed streams' histories have been read.
+ * every stream has been read to one point of the commit order, the keyed streams' histories have been read,
+ * or a corrected view is to give the windows that are still open.
  */
-export type Pulse = "none" | "tick" | "append" | "checkpoint" | "step" | "loaded";
+export type Pulse = "none" | "tick" | "append" | "checkpoint" | "step" | "loaded" | "flush";
 
 /**
  * One step of a query on one thread. It is synchronous, and knows nothing of threads or files.
@@ -53,8 +55,15 @@ export interface Host {
   /** `columns` names the batch's columns, for a row that has no line of its own. */
   reject(batch: Batch, row: number, reason: string, columns: readonly Ref[]): void;
   late(batch: Batch, row: number, lateness: Lateness, columns: readonly Ref[]): void;
-  /** Rows that were kept although their time is well ahead of their arrival. */
-  future(count: number): void;
+  /**
+   * `future` rows were kept although their time is well ahead of their arrival, and `corrected` ones although they
+   * were late. `archivable` counts states that wait for a checkpoint to be stored.
+   */
+  count(what: "future" | "corrected" | "filtered" | "archivable", count: number): void;
+  /** Whether `filtered` is wanted. */
+  readonly countsFiltered?: boolean;
+  /** Set in a corrected view. */
+  readonly archive?: Archive | undefined;
   /** The operator has more results than it gives in one round, and wants another without new input. */
   needRound(): void;
   /** A LIMIT is met by the row at this position, so that later rows do not count as read. */

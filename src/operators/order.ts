@@ -88,7 +88,8 @@ export class OrderOperator implements StatefulOperator {
     const { deadlines, host } = this;
     const { release } = this.spec;
     const isTimed = release === "watermark";
-    const isAllDue = release === "round" || (release === "step" && pulse !== "none") || watermark === Infinity;
+    const isAllDue =
+      release === "round" || pulse === "flush" || (release === "step" && pulse !== "none") || watermark === Infinity;
     this.keyTimes?.markDue(host, deadlines);
     if (this.ready.length === 0 && (isAllDue || isTimed))
       this.ready = this.sorted(deadlines.takeDue(isAllDue ? Infinity : watermark));

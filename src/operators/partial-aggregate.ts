@@ -1,31 +1,17 @@
 import type { Batch } from "../data/batch.ts";
 import { type Code, js } from "../data/code.ts";
-import { isoTime } from "../data/iso-time.ts";
 import { type WindowGrid, windowGrid } from "../data/windows.ts";
 import type { AggregateWindow, PartialAggregate } from "../plan/nodes.ts";
 import { StateLayout } from "./aggregate-states.ts";
+import { judgeLateRow } from "./late-windows.ts";
 import type { Host, Operator, Pulse } from "./operator.ts";
 import { PartialRows } from "./partial-rows.ts";
 import { PartialTable } from "./partial-table.ts";
 import type { RowCompiler } from "./row-compiler.ts";
 import { compileRowLoop, type RowLoop } from "./row-loop.ts";
+import type { ShardLoad } from "./shard-load.ts";
 
 const [FROM, UNTIL, FIRST, LAST, CLOSES_AT] = [0, 1, 2, 3, 4];
-
-/** For a row whose first window had closed: the first that is still open, and what to tell the user. */
-export function lateWindows(
-  grid: WindowGrid,
-  watermark: number,
-  first: number,
-  last: number,
-): { open: number; reason: string } {
-  const open = Math.max(first + 1, grid.first(watermark));
-  const reason =
-    open > last
-      ? `its ${first < last ? "last " : ""}window, which ends at ${isoTime(grid.end(last))}, had closed`
-      : `${open - first} of its ${last - first + 1} windows had closed; it counts in the others`;
-  return { open, reason };
-}
 
 export class PartialAggregateOperator implements Operator {
   private readonly node: PartialAggregate;
@@ -33,12 +19,12 @@ export class PartialAggregateOperator implements Operator {
   private readonly host: Host;
   private readonly grid: WindowGrid | undefined;
   private readonly layout: StateLayout;
-  private readonly table: PartialTable;
+  readonly table: PartialTable;
   /** The slice of the last row: the times that it spans, its windows, and when the first of them closes. */
   private readonly slice = new Float64Array(5);
   private readonly loop: RowLoop;
 
-  constructor(node: PartialAggregate, next: Operator, host: Host) {
+  constructor(node: PartialAggregate, next: Operator, host: Host, load: ShardLoad | undefined) {
     this.node = node;
     this.next = next;
     this.host = host;
@@ -48,6 +34,7 @@ export class PartialAggregateOperator implements Operator {
       node.keys.length,
       this.layout,
       new PartialRows(node.keys.length, this.layout, (batch) => next.push(batch)),
+      load,
     );
     this.loop = compileRowLoop(node.input.columns, node.steps, host, (compiler) => this.compileUpdate(compiler));
   }
@@ -99,11 +86,12 @@ export class PartialAggregateOperator implements Operator {
     slice[UNTIL] = Math.min(grid.opensAt(last + 1), slice[CLOSES_AT]);
   }
 
-  /** Returns the first window that is still open. */
+  /** Returns the first window that the row counts in. */
   reportLate(batch: Batch, row: number, time: number, watermark: number, first: number, last: number): number {
-    const { open, reason } = lateWindows(this.grid as WindowGrid, watermark, first, last);
-    this.host.late(batch, row, { reason, time, watermark }, this.node.input.columns);
-    return open;
+    const { host, node } = this;
+    return judgeLateRow(this.grid as WindowGrid, node.correction, host, { watermark, first, last }, (reason) =>
+      host.late(batch, row, { reason, time, watermark }, node.input.columns),
+    );
   }
 
   push(batch: Batch): void {
@@ -112,7 +100,8 @@ export class PartialAggregateOperator implements Operator {
 
   advance(watermark: number, pulse: Pulse): void {
     const { grid, table } = this;
-    if (pulse === "checkpoint" || (pulse !== "none" && this.node.emission) || watermark === Infinity)
+    const isAwaited = pulse === "flush" || (this.node.correction && this.host.archive?.terms.amendsAtOnce);
+    if (isAwaited || pulse === "checkpoint" || (pulse !== "none" && this.node.emission) || watermark === Infinity)
       table.flush(Infinity);
     else if (grid !== undefined && table.earliest < Infinity && grid.closesAt(table.earliest) <= watermark) {
       table.flush(Math.max(table.earliest + 1, grid.first(watermark)));

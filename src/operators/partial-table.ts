@@ -11,7 +11,8 @@
  * 4. Two entries may stand for the same group, as they are merged later anyway.
  */
 
-import { type Code, joined, js, type Program } from "../data/code.ts";
+import type { Batch } from "../data/batch.ts";
+import { type Code, joined, js, NOTHING, type Program } from "../data/code.ts";
 import type { Column } from "../data/column.ts";
 import { finishHash, hashWord, nextSeed, readKeyCell, SHORT_BYTES, SHORT_MASKS, SHORT_WORDS } from "../data/keys.ts";
 import { STRIP_ROWS } from "../data/strips.ts";
@@ -20,6 +21,7 @@ import type { Cell, State } from "../functions/definition.ts";
 import type { StateLayout } from "./aggregate-states.ts";
 import { GroupTable } from "./group-table.ts";
 import type { PartialRows } from "./partial-rows.ts";
+import type { ShardLoad } from "./shard-load.ts";
 
 /** In words. The first window is a double, and the span counts the windows after it. */
 const [FIRST_WINDOW, WINDOW_SPAN, HASH, KEYS] = [0, 2, 3, 4];
@@ -37,6 +39,8 @@ export class PartialTable {
   private readonly keyCount: number;
   private readonly layout: StateLayout;
   private readonly rows: PartialRows;
+  /** If set, an entry ends with the number of its rows. */
+  private readonly load: ShardLoad | undefined;
   /** In words, as is `stateAt`. */
   private readonly stride: number;
   private readonly stateAt: number;
@@ -49,12 +53,13 @@ export class PartialTable {
   /** The first window that any entry counts in. */
   private readonly least = Float64Array.of(Infinity);
 
-  constructor(keyCount: number, layout: StateLayout, rows: PartialRows) {
+  constructor(keyCount: number, layout: StateLayout, rows: PartialRows, load: ShardLoad | undefined) {
+    this.load = load;
     this.keyCount = keyCount;
     this.layout = layout;
     this.rows = rows;
     this.stateAt = KEYS + SHORT_WORDS * keyCount;
-    this.stride = this.stateAt + 2 * layout.initial.length;
+    this.stride = this.stateAt + 2 * layout.initial.length + (load ? 2 : 0);
     const capacity = Math.max(
       LEAST_SLOTS,
       2 ** Math.floor(Math.log2(Math.min(NUMBER_BITS, MOST_BYTES / 4 / this.stride))),
@@ -102,12 +107,14 @@ export class PartialTable {
           ${key.map((each, i) => js`${word(KEYS + i)} = ${each};`)}
           ${[...this.layout.initial].map((value, i) => js`${number(this.stateAt + 2 * i)} = ${value};`)}
           ${Array.from({ length: this.layout.objectCount }, () => js`${program.ref(this.objects)}.push(undefined);`)}
+          ${this.load ? js`${number(this.stride - 2)} = 0;` : NOTHING}
           ${slots}[slot] = hash & ${~NUMBER_BITS} | ++${sizes}[${COUNT}];
           if (first < ${program.ref(this.least)}[0]) ${program.ref(this.least)}[0] = first;
           break;
         }
         if (((found ^ hash) & ${~NUMBER_BITS}) === 0 && ${joined(tests, js` && `)}) break;
-      }`;
+      }
+      ${this.load ? js`${number(this.stride - 2)}++;` : NOTHING}`;
     const objectAt = (i: number) => js`${program.ref(this.objects)}[entry * ${this.layout.objectCount} + ${i}]`;
     return { code, states: this.layout.statesAt((i) => number(this.stateAt + 2 * i), objectAt) };
   }
@@ -166,24 +173,48 @@ export class PartialTable {
     this.reindex(sizes[MASK]);
   }
 
+  /** Writes an entry's keys to the row that is being built, and tells of the rows that it has had since it last did. */
+  private readKeys(at: number): void {
+    const { words, numbers, longKeys, rows } = this;
+    for (let i = 0, cell = at + KEYS; i < this.keyCount; i++, cell += SHORT_WORDS) {
+      const isLong = words[cell] === LONG_KEY;
+      readKeyCell(
+        isLong ? longKeys.arena : words,
+        isLong ? longKeys.placeOf(words[cell + 1]) : cell,
+        rows.columns[i],
+        rows.length,
+        false,
+      );
+    }
+    if (this.load === undefined) return;
+    const rowCount = ((at + this.stride) >> 1) - 1;
+    this.load.note(rows.columns, rows.length, numbers[rowCount]);
+    numbers[rowCount] = 0;
+  }
+
+  /** Shows each entry's keys, and keeps the entry. */
+  showKeys(show: (batch: Batch) => void): void {
+    const { columns } = this.rows;
+    for (let entry = 0; entry < this.sizes[COUNT]; entry++) {
+      this.readKeys(entry * this.stride);
+      show({ length: 1, columns, piece: 0 });
+      for (let i = 0; i < this.keyCount; i++) columns[i].reset(0);
+    }
+  }
+
+  get byteSize(): number {
+    return 4 * this.stride * this.sizes[COUNT] + this.longKeys.arenaLength * 4;
+  }
+
   /** Hands over some entries, and moves the others up behind those that have been kept. */
   private sift(from: number, to: number, beforeWindow: number): void {
-    const { words, numbers, objects, stride, longKeys, rows } = this;
+    const { words, numbers, objects, stride, rows } = this;
     const { objectCount } = this.layout;
     for (let entry = from; entry < to; entry++) {
       const at = entry * stride;
       const first = numbers[(at + FIRST_WINDOW) >> 1];
       if (first < beforeWindow) {
-        for (let i = 0, cell = at + KEYS; i < this.keyCount; i++, cell += SHORT_WORDS) {
-          const isLong = words[cell] === LONG_KEY;
-          readKeyCell(
-            isLong ? longKeys.arena : words,
-            isLong ? longKeys.placeOf(words[cell + 1]) : cell,
-            rows.columns[i],
-            rows.length,
-            false,
-          );
-        }
+        this.readKeys(at);
         rows.finishRow(
           first,
           first + words[at + WINDOW_SPAN],

@@ -8,7 +8,8 @@ import type { GroupTable } from "./group-table.ts";
 import type { Host } from "./operator.ts";
 import { RowWriter } from "./row-writer.ts";
 
-/** Builds an aggregate's results: the keys, each call's value, and the window's start and end if there is one. */
+/** Builds an aggregate's results: the keys, each call's value, and the window's start and end if there is one.
+ * Its caller fills any columns after those. */
 export class ResultRows extends RowWriter {
   /** How many groups it has been given. */
   count = 0;
@@ -40,8 +41,9 @@ export class ResultRows extends RowWriter {
     this.count++;
     table.writeKeys(key, this.keys, columns, row);
     if (this.hasWindow) {
-      columns[columns.length - 2].setScalar(row, TIME_TAG, start);
-      columns[columns.length - 1].setScalar(row, TIME_TAG, end);
+      const at = this.keys.length + this.results.length;
+      columns[at].setScalar(row, TIME_TAG, start);
+      columns[at + 1].setScalar(row, TIME_TAG, end);
     }
     try {
       this.writeResults(states, group, row);

@@ -1,5 +1,6 @@
 import type { Batch } from "../data/batch.ts";
 import { cellValue } from "../data/cells.ts";
+import type { Column } from "../data/column.ts";
 import { numberIfAny } from "../data/convert.ts";
 import { KeyWriter } from "../data/keys.ts";
 import type { Ref } from "../plan/expr.ts";
@@ -8,7 +9,7 @@ import { indexOf, type Routing } from "../plan/nodes.ts";
 /** Splits batches by shard. A key's shard depends on nothing but the key and the number of shards. */
 export class Router {
   private readonly routing: Routing;
-  private readonly keyIndexes: readonly number[];
+  readonly keyIndexes: readonly number[];
   private readonly key = new KeyWriter();
   private buckets = new Int32Array(0);
   private rows = new Int32Array(0);
@@ -18,7 +19,7 @@ export class Router {
     this.keyIndexes = routing.keys.map((key) => indexOf(columns, key));
   }
 
-  private shardOf({ columns }: Batch, row: number): number {
+  shardOf(columns: readonly Column[], row: number): number {
     const { key, keyIndexes, routing } = this;
     if (routing.byPartitionId) {
       const id = numberIfAny(cellValue(columns[keyIndexes[0]], row));
@@ -38,7 +39,7 @@ export class Router {
     const ends = new Int32Array(bucketCount + 1);
     const isTrivial = bucketCount === 1 || this.routing.shards === 1;
     for (let row = 0; row < length; row++) {
-      buckets[row] = isTrivial ? 0 : this.shardOf(batch, row) % bucketCount;
+      buckets[row] = isTrivial ? 0 : this.shardOf(batch.columns, row) % bucketCount;
       ends[buckets[row] + 1]++;
     }
     for (let bucket = 1; bucket < bucketCount; bucket++) ends[bucket] += ends[bucket - 1];

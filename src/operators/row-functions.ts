@@ -2,6 +2,7 @@
 
 import { cellValue, isTrue } from "../data/cells.ts";
 import type { Column } from "../data/column.ts";
+import { withRoom } from "../data/heap.ts";
 import { BOOL_TAG, INT_TAG, NULL_TAG, TIME_TAG } from "../data/tags.ts";
 import type { Value } from "../data/value.ts";
 import type { Ref } from "../plan/expr.ts";
@@ -11,7 +12,6 @@ import type { SavedGroup, WriteResults } from "./aggregate-states.ts";
 import { StateLayout, States } from "./aggregate-states.ts";
 import type { SavedFrame } from "./frames.ts";
 import { Frames } from "./frames.ts";
-import { withRoom } from "./row-store.ts";
 
 /** Keeps a state for each key. The rows of a run of peers are all added before any of them gets its value. */
 export interface RowFunction<Saved = unknown> {

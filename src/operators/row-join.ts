@@ -10,6 +10,7 @@
 
 import type { Batch } from "../data/batch.ts";
 import type { Column } from "../data/column.ts";
+import { withRoom } from "../data/heap.ts";
 import type { Strip } from "../data/strips.ts";
 import { runStrips } from "../data/strips.ts";
 import { NULL_TAG } from "../data/tags.ts";
@@ -20,7 +21,6 @@ import { JoinPairs, LEFT, RIGHT } from "./join-pairs.ts";
 import { KeyedOperator } from "./keyed-operator.ts";
 import type { Host, Operator, Pulse } from "./operator.ts";
 import { ROWS_PER_ROUND } from "./operator.ts";
-import { withRoom } from "./row-store.ts";
 
 const NONE = -1;
 const [TIME, MATCHES, NUMBERS] = [0, 1, 2];

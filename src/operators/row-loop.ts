@@ -27,8 +27,10 @@ export function compileRowLoop(
   host: Host,
   body: (compiler: RowCompiler) => void,
 ): RowLoop {
+  const mayDrop = steps.some(({ kind }) => kind === "filter" || kind === "lookup" || kind === "unnest");
+  const unfiltered = host.countsFiltered && mayDrop ? new Int32Array(2) : undefined;
   const compile = (model: Batch | undefined) =>
-    compileVariant(new RowCompiler(inputs, model, host.now), inputs, steps, host, body);
+    compileVariant(new RowCompiler(inputs, model, host.now), inputs, steps, host, body, unfiltered);
   const variants: Variant[] = [];
   let general: Variant | undefined;
   return (batch) => {
@@ -39,7 +41,10 @@ export function compileRowLoop(
       variants.push(variant);
     }
     if (variant === undefined) general ??= compile(undefined);
-    return runStrips(((variant ?? general) as Variant).strip, batch);
+    unfiltered?.fill(0);
+    const count = runStrips(((variant ?? general) as Variant).strip, batch);
+    if (unfiltered) host.count("filtered", batch.length - unfiltered[0]);
+    return count;
   };
 }
 
@@ -49,10 +54,15 @@ function compileVariant(
   steps: readonly Step[],
   host: Host,
   body: (compiler: RowCompiler) => void,
+  /** How many rows were used, late or rejected, and the row after the last of them. */
+  unfiltered: Int32Array | undefined,
 ): Variant {
   const { program } = compiler;
+  const tally = unfiltered && program.ref(unfiltered);
+  const note = tally ? js`if (${tally}[1] <= row) { ${tally}[0]++; ${tally}[1] = row + 1; }` : NOTHING;
   const perRow = compiler.capture(() => {
-    const closers = steps.map((step) => compileStep(compiler, step, host, inputs));
+    const closers = steps.map((step) => compileStep(compiler, step, host, inputs, note));
+    compiler.emit(note);
     body(compiler);
     compiler.emit(js`${closers}`);
   });
@@ -62,7 +72,7 @@ function compileVariant(
     ${compiler.prologue}
     if (from === 0) { ${[...compiler.windows.values()].map((window) => js`${program.ref(window)}.reset();`)} }
     for (let row = from | 0, end = to | 0; row < end; row++) {
-      try { ${perRow} } catch (error) { ${program.ref(onError)}(error, batch, row); }
+      try { ${perRow} } catch (error) { ${note} ${program.ref(onError)}(error, batch, row); }
     }
     return count;
   }`);
@@ -70,7 +80,7 @@ function compileVariant(
 }
 
 /** Returns the code that ends the step's block, if it opens one. */
-function compileStep(compiler: RowCompiler, step: Step, host: Host, inputs: readonly Ref[]): Code {
+function compileStep(compiler: RowCompiler, step: Step, host: Host, inputs: readonly Ref[], noteLate: Code): Code {
   const { program } = compiler;
   switch (step.kind) {
     case "define":
@@ -92,7 +102,7 @@ function compileStep(compiler: RowCompiler, step: Step, host: Host, inputs: read
       const report = (batch: Batch, row: number, time: number, watermark: number) =>
         host.late(batch, row, { reason: step.reason, time, watermark }, inputs);
       compiler.emit(
-        js`if (${time} + ${step.leadMs} < ${watermark}) { ${program.call(report, js`batch`, js`row`, time, watermark)}; continue; }`,
+        js`if (${time} + ${step.leadMs} < ${watermark}) { ${noteLate} ${program.call(report, js`batch`, js`row`, time, watermark)}; continue; }`,
       );
       return NOTHING;
     }

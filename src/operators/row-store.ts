@@ -2,7 +2,7 @@ import type { Batch } from "../data/batch.ts";
 import { allRows } from "../data/batch.ts";
 import { cellValue } from "../data/cells.ts";
 import { Column } from "../data/column.ts";
-import { grownSize, Heap, resized } from "../data/heap.ts";
+import { grownSize, Heap, resized, withRoom } from "../data/heap.ts";
 import { hasBytes, NULL_TAG, TEXT_TAG } from "../data/tags.ts";
 import type { Value } from "../data/value.ts";
 
@@ -29,9 +29,6 @@ export class IdPool {
 }
 
 /** The array, or a longer copy if it has no room for the index. */
-export const withRoom = <T extends Float64Array<ArrayBuffer> | Int32Array<ArrayBuffer>>(array: T, index: number): T =>
-  index < array.length ? array : resized(array, Math.ceil(1.5 * index) + 64);
-
 const LEAST_TIDIED_BYTES = 2 ** 16;
 
 /** Rows that an operator keeps, by an id that is stable until it is released. */

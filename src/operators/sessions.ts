@@ -10,37 +10,39 @@
 import type { Batch } from "../data/batch.ts";
 import { isTrue } from "../data/cells.ts";
 import type { Column } from "../data/column.ts";
+import { withRoom } from "../data/heap.ts";
 import { indexOf } from "../plan/nodes.ts";
 import type { SessionShape } from "../plan/stateful-nodes.ts";
 import type { AddRow, SavedGroup } from "./aggregate-states.ts";
 import { States } from "./aggregate-states.ts";
 import type { WindowKind, WindowTools } from "./key-windows.ts";
 import { Keys } from "./keyed-operator.ts";
-import { withRoom } from "./row-store.ts";
 
-/** `OPENED` is NaN while no session is open, and `START` until it has a row. */
-const [OPENED, START, LAST, FLOOR, HAS_RESULT, SPAN_START, NUMBERS] = [0, 1, 2, 3, 4, 5, 6];
+/** `OPENED` is NaN while no session is open, and `START` until it has a row. The last two are for `CorrectedSessions`. */
+export const [OPENED, START, LAST, FLOOR, HAS_RESULT, SPAN_START, SHOWN, IS_STALE, NUMBERS] = [
+  0, 1, 2, 3, 4, 5, 6, 7, 8,
+];
 
-interface Saved {
+export interface Saved {
   readonly numbers: readonly number[];
   readonly groups: readonly (readonly [words: Int32Array | undefined, state: SavedGroup])[];
 }
 
 export class Sessions implements WindowKind<Saved> {
-  private readonly shape: SessionShape;
-  private readonly tools: WindowTools;
-  private readonly states: States;
-  private readonly addRow: AddRow;
+  protected readonly shape: SessionShape;
+  protected readonly tools: WindowTools;
+  protected readonly states: States;
+  protected readonly addRow: AddRow;
   /** Set if several groups share a session. Otherwise a key is its own group. */
   private readonly groups: Keys | undefined;
   private readonly members: number[][] = [];
   private readonly openAt: number;
   private readonly closeAt: number;
-  private readonly filterAt: number;
+  protected readonly filterAt: number;
   private readonly spanAt: number;
   /** A session that holds its end closes a millisecond later. */
-  private readonly shift: number;
-  private numbers = new Float64Array(0);
+  protected readonly shift: number;
+  protected numbers = new Float64Array(0);
   private addCount = 0;
 
   constructor(shape: SessionShape, tools: WindowTools) {
@@ -77,7 +79,7 @@ export class Sessions implements WindowKind<Saved> {
       const opened = numbers[at + OPENED];
       const reach = !isOpen ? now : Math.min(opened, Number.isNaN(numbers[at + START]) ? opened : numbers[at + START]);
       if (time < numbers[at + FLOOR] + shift || time + shape.gapMs + shift <= reach) {
-        this.tools.late(batch, row, { reason: "its session had closed", time, watermark: now });
+        this.takeLate(key, batch, row, time, now);
         return;
       }
     }
@@ -109,7 +111,11 @@ export class Sessions implements WindowKind<Saved> {
     this.include(key, columns, row, time);
   }
 
-  private include(key: number, columns: readonly Column[], row: number, time: number): void {
+  protected takeLate(_key: number, batch: Batch, row: number, time: number, watermark: number): void {
+    this.tools.late(batch, row, { reason: "its session had closed", time, watermark });
+  }
+
+  protected include(key: number, columns: readonly Column[], row: number, time: number): void {
     const { numbers, states, groups, filterAt } = this;
     const at = NUMBERS * key;
     if (!(numbers[at + START] <= time)) numbers[at + START] = time;
@@ -123,17 +129,18 @@ export class Sessions implements WindowKind<Saved> {
     this.addCount++;
   }
 
-  private cutOf(at: number): number {
+  /** Where a session that opens at this time is cut. */
+  protected cutAfter(opened: number): number {
     const maxMs = this.spanAt < 0 ? this.shape.maxMs : Infinity;
-    const cut = this.numbers[at + OPENED] + maxMs;
+    const cut = opened + maxMs;
     return this.shift === 0 || maxMs === Infinity ? cut : Math.ceil(cut / maxMs) * maxMs;
   }
 
-  private endOf(at: number): number {
-    return Math.min(this.numbers[at + LAST] + this.shape.gapMs, this.cutOf(at));
+  protected endOf(at: number): number {
+    return Math.min(this.numbers[at + LAST] + this.shape.gapMs, this.cutAfter(this.numbers[at + OPENED]));
   }
 
-  private emit(key: number, end: number): void {
+  protected emit(key: number, end: number): void {
     const { numbers, groups, states } = this;
     const { results, keys } = this.tools;
     const start = numbers[NUMBERS * key + START];
@@ -142,7 +149,7 @@ export class Sessions implements WindowKind<Saved> {
     else for (const group of this.members[key]) results.emit(groups, group, states, group, start, end);
   }
 
-  private end(key: number, end: number, isLong = end >= this.cutOf(NUMBERS * key)): void {
+  private end(key: number, end: number, isLong = end >= this.cutAfter(this.numbers[NUMBERS * key + OPENED])): void {
     const { numbers, groups } = this;
     const at = NUMBERS * key;
     if (!this.shape.onlyLong || isLong) this.emit(key, end);

@@ -1,6 +1,7 @@
 import type { Stateful } from "../plan/stateful-nodes.ts";
 import { AnalyticOperator } from "./analytic.ts";
 import { ChangesOperator } from "./changes.ts";
+import { CorrectedSessions } from "./corrected-sessions.ts";
 import { DedupOperator } from "./dedup.ts";
 import { gridWindows } from "./grid-windows.ts";
 import { KeyClockOperator } from "./key-clock.ts";
@@ -19,7 +20,8 @@ import { VersionJoinOperator } from "./version-join.ts";
 function windowKind(tools: WindowTools): WindowKind {
   const { shape } = tools.spec;
   if (shape.kind === "grid") return gridWindows(shape, tools);
-  return shape.kind === "sliding" ? slidingWindows(shape.sizeMs, tools) : new Sessions(shape, tools);
+  if (shape.kind === "sliding") return slidingWindows(shape.sizeMs, tools);
+  return tools.closed ? new CorrectedSessions(shape, tools) : new Sessions(shape, tools);
 }
 
 export function statefulOperator(node: Stateful, next: Operator, host: Host): StatefulOperator {

@@ -1,6 +1,7 @@
 import type { Batch } from "../data/batch.ts";
 import { batchRowsFor } from "../data/batch.ts";
 import { Column } from "../data/column.ts";
+import { withRoom } from "../data/heap.ts";
 import type { Strip } from "../data/strips.ts";
 import { runStrips } from "../data/strips.ts";
 import { INT_TAG } from "../data/tags.ts";
@@ -14,7 +15,7 @@ import { ROWS_PER_ROUND } from "./operator.ts";
 import type { OrderKey } from "./ordering.ts";
 import { compareRows, orderKeysOf } from "./ordering.ts";
 import { RowSelection } from "./row-selection.ts";
-import { RowStore, withRoom } from "./row-store.ts";
+import { RowStore } from "./row-store.ts";
 
 /** Drops the rows of a batch that others of the same batch keep out of their key's first few. Keeps nothing. */
 export function partialTopOperator(

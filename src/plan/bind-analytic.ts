@@ -17,6 +17,7 @@ import { bindRowNumber } from "./bind-top.ts";
 import { fixedMs } from "./bind-window.ts";
 import { aggregateNameOf } from "./call-kinds.ts";
 import { coerce, labelOf } from "./coercion.ts";
+import { endCorrections } from "./corrections.ts";
 import type { Expr, Ref } from "./expr.ts";
 import { calculate, choose, compare, float, literal, logic, orElse } from "./expr.ts";
 import { rising } from "./nodes.ts";
@@ -30,6 +31,7 @@ export function bindAnalytic(scope: RowsScope, call: ast.Call): Expr {
   const { context } = scope;
   const { args, span, over } = call;
   const name = call.name.toLowerCase();
+  endCorrections(scope, `${name}(), which goes by the order of rows`);
   if (["lag", "lead", "lags", "neighbor"].includes(name) || (name === "last" && over?.duration))
     return bindLag(scope, name, call);
   if (name === "isfirst") return bindIsFirst(scope, call);
@@ -172,6 +174,7 @@ function bindFrame(scope: RowsScope, call: ast.Call): Expr {
 
 /** Counts a streaming aggregate's emissions from 0: each window that closes is one, and so is each tick. */
 export function bindEmitVersion(rows: Rows, span: Span): Expr {
+  endCorrections(rows, "emit_version()");
   const { closed, isGrouped, isRunning } = rows.relation;
   if (!isGrouped)
     fail("misplaced_aggregate", "emit_version() counts the results of an aggregate, and this is none", span);

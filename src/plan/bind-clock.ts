@@ -1,7 +1,7 @@
 import { fail, type Span } from "../data/errors.ts";
 import { EVENT_TIME, FLOAT } from "../data/types.ts";
 import { cast } from "./coercion.ts";
-import { type Context, isLive, isReference, readsLiveStream } from "./context.ts";
+import { type Context, isLive, isReference, readsLiveStream, readsOf } from "./context.ts";
 import type { Steps } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
 import { readsClock } from "./expr.ts";
@@ -10,6 +10,8 @@ import { flowOf, inArrivalOrder, place } from "./placement.ts";
 import type { Relation, Timing } from "./relation.ts";
 import type { Rows } from "./rows.ts";
 import type { KeyTimeout } from "./stateful-nodes.ts";
+
+const COLLECTED_DELAY_MS = 5000;
 
 /** Undefined if the inputs are complete, so that nothing in them is late. */
 export function timePolicy(context: Context, inputs: readonly string[], span: Span): TimePolicy | undefined {
@@ -37,8 +39,9 @@ export function timePolicy(context: Context, inputs: readonly string[], span: Sp
       span,
       "set out_of_order_tolerance or late_arrival_tolerance",
     );
+  const usual = readsOf(context, inputs).some(({ clockTimes }) => clockTimes) ? COLLECTED_DELAY_MS : 0;
   return delay !== undefined || isLive(context, inputs)
-    ? { kind: "delay", delayMs: delay ?? 0, isDeclared: delay !== undefined }
+    ? { kind: "delay", delayMs: delay ?? usual, isDeclared: delay !== undefined }
     : undefined;
 }
 

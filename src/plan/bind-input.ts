@@ -21,6 +21,7 @@ import {
   type Relation,
   type SpreadEntry,
   type Timing,
+  watermarkEntry,
 } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";
 
@@ -125,7 +126,7 @@ class InputBinder {
       ...scope.relation,
       draft: clock,
       entries: showsTime ? [...entries, timeEntry] : entries,
-      hidden: [...scope.relation.hidden, timeEntry],
+      hidden: [...scope.relation.hidden, timeEntry, watermarkEntry(timing)],
       time,
       timing,
     };

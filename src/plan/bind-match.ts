@@ -13,6 +13,7 @@ import { bindAs, bindExpression } from "./bind-expression.ts";
 import { fixedMs } from "./bind-window.ts";
 import { aggregateNameOf, isSystemTimestamp } from "./call-kinds.ts";
 import { labelOf } from "./coercion.ts";
+import { endCorrections } from "./corrections.ts";
 import type { Expr, Ref } from "./expr.ts";
 import { uniqueRefs } from "./expr.ts";
 import { indexOf } from "./nodes.ts";
@@ -66,6 +67,7 @@ function compilePattern(pattern: ast.Pattern, variableOf: (name: ast.Name) => nu
 export function bindMatch(rows: RowScope, match: ast.Match): Relation {
   const { context } = rows;
   const { span } = match;
+  endCorrections(rows, "MATCH_RECOGNIZE");
   const names: string[] = [];
   const find = (name: string) => names.findIndex((each) => each.toLowerCase() === name.toLowerCase());
   const program = compilePattern(

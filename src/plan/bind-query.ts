@@ -14,7 +14,7 @@ import { bindMatch } from "./bind-match.ts";
 import { bindSelect, distinct } from "./bind-select.ts";
 import type { Tail } from "./bind-sort.ts";
 import { NO_TAIL, sortedByOutput } from "./bind-sort.ts";
-import { bindStream } from "./bind-stream.ts";
+import { bindStored } from "./bind-stored.ts";
 import { bindUnion } from "./bind-union.ts";
 import { bindApply, unnest } from "./bind-unnest.ts";
 import { bindChangelog, bindDedup } from "./bind-updates.ts";
@@ -210,7 +210,7 @@ function bindNamed(context: Context, source: ast.Source, table: ast.Table & { ki
   const [input] = matchName(text, context.catalog.inputs, ({ name }) => name);
   if (input !== undefined) return bindInput(context, input, source);
   const stored = context.catalog.stored?.(text);
-  if (stored?.kind === "stream") return retimed(context, bindStream(context, stored), source);
+  if (stored?.kind === "stream") return retimed(context, bindStored(context, stored), source);
   if (stored !== undefined) {
     const own = { ...context, script: stored.script, steps: [], emit: undefined };
     return retimed(context, bindQuery(own, withoutMacros(own, own.script.statements[0] as ast.Query)), source);

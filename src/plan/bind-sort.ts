@@ -6,6 +6,7 @@ import type * as ast from "../sql/ast.ts";
 import { addNumbering, sortKeyOf, windowEndAmong } from "./arranging.ts";
 import type { Context } from "./context.ts";
 import { isLive, readsLiveStream } from "./context.ts";
+import { endCorrections } from "./corrections.ts";
 import type { Ref } from "./expr.ts";
 import { compare, float, literal } from "./expr.ts";
 import type { GroupScope } from "./group-scope.ts";
@@ -74,8 +75,12 @@ export function sorted(
         : "sort a window's results, or leave out --follow",
     );
   }
+  // The rows of a corrected view are in no order anyway.
+  if (relation.updates?.correction?.isOwn && (limitBy ?? tail.limit) === undefined && tail.offset === 0)
+    return relation;
   if (limitBy === undefined) return gathered(context, relation, order, tail);
   const rows = new Rows(context, gathered(context, relation, order, NO_TAIL));
+  endCorrections(rows, "LIMIT");
   const end = windowEndAmong(rows, limitKeys);
   inArrivalOrder(rows, limitKeys);
   const number = addNumbering(rows, "row_number", {
@@ -88,11 +93,13 @@ export function sorted(
   return gathered(context, rows.current, [], tail);
 }
 
-function gathered(context: Context, relation: Relation, order: readonly SortKey[], { limit, offset }: Tail): Relation {
-  if (order.length === 0 && limit === undefined && offset === 0) return relation;
+function gathered(context: Context, given: Relation, order: readonly SortKey[], { limit, offset }: Tail): Relation {
+  if (order.length === 0 && limit === undefined && offset === 0) return given;
+  const rows = new Rows(context, given);
+  endCorrections(rows, "LIMIT");
+  const { relation } = rows;
   const { closed, inputs, timeline } = relation;
   const isEndless = isLive(context, inputs);
-  const rows = new Rows(context, relation);
   const flow = flowOf(context, relation);
   const comesInOrder = order.length === 0 && timeline !== undefined && (isEndless || flow === "round");
   // The position alone orders the rows of one stream.

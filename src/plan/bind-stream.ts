@@ -7,30 +7,18 @@ import type * as ast from "../sql/ast.ts";
 import { called } from "../sql/ast.ts";
 import { clockFor, timePolicy } from "./bind-clock.ts";
 import { bindAs, locate, scalarCall } from "./bind-expression.ts";
-import { withStreamMode } from "./bind-updates.ts";
-import { DELTA_FIELD, EVENT_TIME_FIELD, type StreamProfile } from "./catalog.ts";
+import { DELTA_FIELD, EVENT_TIME_FIELD, isHiddenField, type StreamProfile } from "./catalog.ts";
 import { cast } from "./coercion.ts";
 import type { Context } from "./context.ts";
 import { readsOf } from "./context.ts";
 import type { Draft } from "./draft.ts";
-import {
-  calculate,
-  choose,
-  compare,
-  type Expr,
-  literal,
-  logic,
-  MIRRORED,
-  type Ref,
-  readsClock,
-  refsOf,
-} from "./expr.ts";
+import { calculate, compare, type Expr, literal, logic, MIRRORED, type Ref, readsClock, refsOf } from "./expr.ts";
 import type { Bound, ColumnSource, InputColumn, StreamRead } from "./nodes.ts";
-import { type NamedEntry, named, once, type Relation, type Timing } from "./relation.ts";
+import { type NamedEntry, named, once, type Relation, type Timing, watermarkEntry } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";
 
 /** Each mention of a stream is an input of its own, as each may start at another point. */
-export function bindStream(context: Context, stream: StreamProfile): Relation {
+export function scanStream(context: Context, stream: StreamProfile): { relation: Relation; read: StreamRead } {
   const input = `${stream.name}#${context.streamReads.size}`;
   const columns = new Map<string, InputColumn>();
   context.inputColumns.set(input, columns);
@@ -60,6 +48,7 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
     hasSnapshot: isKeyed && (context.isTable || (seekTo ?? "earliest") === "earliest"),
     isPinned: isKeyed,
     isArrivalTimed: stream.isArrivalTimed,
+    clockTimes: stream.isCollected ? [time.id] : undefined,
     time,
     position,
     holders: new Map([
@@ -83,6 +72,7 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
       if (stream.isRandom) return steps.define(computed(fallback ?? randomValue(type, name.span), type), name.text);
       if (isAlias) return steps.define(computed(fallback as ast.Expr, type), name.text);
       const ref = stored({ kind: "stored", id }, type, name.text);
+      if (/^(derived|collector)_tstamp$/.test(name.text)) read.clockTimes?.push(ref.id);
       const filler = since > 0 && fallback !== undefined ? computed(fallback, type) : undefined;
       // The rows from before the column was added have its default, unless that would differ at each reading.
       if (filler === undefined || readsClock(filler)) return ref;
@@ -96,8 +86,10 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
     const count = literal(stream.shards, INT);
     return steps.define(calculate(calculate(calculate(key, "%", count), "+", count), "%", count), "_tp_shard");
   });
-  const entries = (isAlias: boolean) =>
-    stream.columns.filter(({ definition }) => definition.isAlias === isAlias).map(entryOf);
+  const entries = (isHidden: boolean) =>
+    stream.columns
+      .filter(({ definition: { isAlias, name } }) => (isAlias || isHiddenField(name.text)) === isHidden)
+      .map(entryOf);
   const milliseconds = (instant: Expr) => scalarCall(context, "to_unix_timestamp64_milli", instant);
   const visible = entries(false);
   const deltas = visible.filter(({ name }) => name === DELTA_FIELD);
@@ -111,6 +103,7 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
       named(position.label, position),
       ...["_tp_append_time", "_tp_ingest_time"].map((name) => named(name, milliseconds(arrival))),
       named("_tp_process_time", milliseconds(scalarCall(context, "now64"))),
+      watermarkEntry((span) => relation.timing(span)),
       { kind: "named", name: "_tp_shard", value: shard },
       { kind: "named", name: "PartitionId", value: shard },
     ],
@@ -139,11 +132,7 @@ export function bindStream(context: Context, stream: StreamProfile): Relation {
     );
     steps.filter({ ...logic("or"), args: reached }, "seek_to");
   }
-  const isRetraction = deltas.length > 0 && !context.isRaw && compare(deltas[0].value(undefined), "<", literal(0, INT));
-  const sign = isRetraction
-    ? steps.define(choose(isRetraction, literal(-1, INT), literal(1, INT)), DELTA_FIELD)
-    : undefined;
-  return isKeyed || sign ? withStreamMode(new RowScope(context, relation), stream, read, sign) : relation;
+  return { relation, read };
 }
 
 /** For a column of a random stream that has no default. */

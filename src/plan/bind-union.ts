@@ -1,10 +1,11 @@
 import { fail, type Span } from "../data/errors.ts";
 import { byName, hasName, mergedNames } from "../data/names.ts";
 import { INT, NULL } from "../data/types.ts";
-import { DELTA_FIELD } from "./catalog.ts";
+import { DELTA_FIELD, IDENTITY_FIELD } from "./catalog.ts";
 import { unify } from "./coercion.ts";
 import type { Context } from "./context.ts";
 import { isLive } from "./context.ts";
+import { taggedIdentity } from "./corrections.ts";
 import type { Steps, UnionDraft } from "./draft.ts";
 import { type Expr, float, literal, type Ref } from "./expr.ts";
 import type { StrayWindows, Updates } from "./relation.ts";
@@ -59,7 +60,8 @@ class UnionBinder {
     );
     this.draft.merged.set(key, { ref, sources });
     for (const [i, { inputs }] of this.sides.entries()) {
-      for (const { holders } of inputs.flatMap((input) => this.context.streamReads.get(input) ?? [])) {
+      for (const { holders, clockTimes } of inputs.flatMap((input) => this.context.streamReads.get(input) ?? [])) {
+        if (clockTimes?.includes(sources[i].id)) clockTimes.push(ref.id);
         const held = holders.get(sources[i].id);
         if (held !== undefined) holders.set(ref.id, held);
       }
@@ -157,9 +159,20 @@ class UnionBinder {
   private updates(): Updates | undefined {
     const { sides } = this;
     if (!sides.some((side) => side.updates) || sides.some((side) => side.isRunning && !side.updates)) return undefined;
+    const flows = sides.flatMap(({ updates }) => (updates ? [updates.correction] : []));
     return {
       delta: this.merge(DELTA_FIELD, (side) => side.updates?.delta ?? literal(1, INT)),
       isExplicit: sides.some((side) => side.updates?.isExplicit),
+      correction: flows.every(Boolean)
+        ? {
+            identity: this.merge(
+              IDENTITY_FIELD,
+              ({ updates }, i) =>
+                updates?.correction && taggedIdentity(this.context, updates.correction.identity, `${i}.`),
+            ),
+            isOwn: flows.every((flow) => flow?.isOwn),
+          }
+        : undefined,
     };
   }
 

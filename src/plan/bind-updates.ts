@@ -9,6 +9,7 @@ import { fixedMs } from "./bind-window.ts";
 import type { StreamProfile } from "./catalog.ts";
 import { DELTA_FIELD } from "./catalog.ts";
 import { isLive, readsOf } from "./context.ts";
+import { endCorrections } from "./corrections.ts";
 import { Steps } from "./draft.ts";
 import type { Ref } from "./expr.ts";
 import type { StreamRead } from "./nodes.ts";
@@ -71,6 +72,7 @@ export function bindChangelog(scope: RowScope, { args: written, span }: ast.Tabl
   const last = written.at(-1);
   const dropsLate = last?.kind === "literal" && typeof last.value === "boolean" ? last.value : undefined;
   const args = written.slice(0, dropsLate === undefined ? undefined : -1).map((arg) => scope.define(arg));
+  if (args.length > 0) endCorrections(scope, "changelog() by keys");
   const { updates, draft } = scope.relation;
   const own = draft instanceof Steps && draft.input.kind === "stateful" ? draft.input : undefined;
   if (args.length > 0) {
@@ -95,6 +97,7 @@ export function bindChangelog(scope: RowScope, { args: written, span }: ast.Tabl
 export function bindDedup(scope: RowScope, { args: written, span }: ast.TableFunction): Relation {
   const { context } = scope;
   const args = [...written];
+  endCorrections(scope, "dedup()");
   const given = args.at(-1)?.kind === "literal" ? numberOf(args.pop() as ast.Expr, "the limit") : undefined;
   const timeout = args.at(-1)?.kind === "interval" ? (args.pop() as ast.IntervalLiteral).interval : undefined;
   if (args.length === 0 || !(Number.isInteger(given ?? 1) && (given ?? 1) > 0))

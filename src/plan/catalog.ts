@@ -8,6 +8,10 @@ import type { Settings } from "./settings.ts";
 
 export const EVENT_TIME_FIELD = "_tp_time";
 export const DELTA_FIELD = "_tp_delta";
+/** A stream that a view corrects stores these two with each row: +1 or -1, and which result it is a version of. */
+export const SIGN_FIELD = "_tp_sign";
+export const IDENTITY_FIELD = "_tp_identity";
+export const isHiddenField = (name: string): boolean => name === SIGN_FIELD || name === IDENTITY_FIELD;
 export const ARRIVAL_FIELD = "EventEnqueuedUtcTime";
 export const PARTITION_FIELD = "PartitionId";
 
@@ -64,8 +68,14 @@ export interface StreamProfile {
   readonly primaryKey: readonly string[];
   readonly versionColumn: string;
   readonly isArrivalTimed: boolean;
+  /** Its rows are timed by when a view wrote them, as far as is known. */
+  readonly isWriteTimed: boolean;
   /** Its rows are made up as they are read. */
   readonly isRandom: boolean;
+  /** The collector fills it, so its time follows the clock. */
+  readonly isCollected: boolean;
+  /** It is made for one query, and is always read as a table. */
+  readonly isTransient?: boolean;
 }
 
 export interface ViewProfile {
@@ -88,6 +98,10 @@ export interface Catalog {
   readonly isLive: boolean;
   /** What a database has under this name, if there is a database. */
   stored?(name: string): StreamProfile | ViewProfile | undefined;
+  /** The results that the views which write to this stream would give if all their windows closed now. */
+  openWindows?(stream: StreamProfile): StreamProfile | undefined;
+  /** Set if the query is that of a materialized view. `tag` tells its results from those of others. */
+  readonly view?: { readonly tag: string; readonly corrects: boolean } | undefined;
   storedFunction?(name: string): CreateFunction | undefined;
   output(name: string): OutputProfile;
 }

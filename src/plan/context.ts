@@ -45,6 +45,8 @@ export interface Context {
   };
   readonly notes: Set<string>;
   readonly warnings: Set<string>;
+  /** What leaves late rows out, or cannot follow a correction. */
+  readonly uncorrectable: Set<string>;
   readonly steps: readonly StepDefinition[];
   /** Those of the enclosing queries. */
   readonly settings: Settings;

@@ -86,7 +86,7 @@ export interface Unavailable {
 
 export type DraftStep = Exclude<Step, LookupStep> | LookupDraft | Unavailable;
 
-export interface AggregateDraft extends Pick<Aggregation, "timeoutMs" | "countsRows"> {
+export interface AggregateDraft extends Pick<Aggregation, "timeoutMs" | "countsRows" | "correction"> {
   emission: Emission | undefined;
   readonly kind: "aggregate";
   readonly input: Draft;
@@ -128,6 +128,7 @@ export class Namer {
   }
 
   private clockCount = 0;
+  correctionCount = 0;
 
   clockId(): number {
     return this.clockCount++;

@@ -11,6 +11,7 @@ import { DELTA_FIELD } from "./catalog.ts";
 import { labelOf } from "./coercion.ts";
 import type { Context } from "./context.ts";
 import { isLive, readsLiveStream, readsOf } from "./context.ts";
+import { correctionFor, endCorrections, followCorrections, isAddition, timeOfVersion } from "./corrections.ts";
 import type { AggregateDraft } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
 import { calculate, choose, compare, float, literal, logic, orElse, uniqueRefs } from "./expr.ts";
@@ -52,6 +53,7 @@ export class Grouping {
     source: Rows,
     { keys: written, window: given, isDistinct = false, substreamKeys = [], span }: GroupingOptions,
   ) {
+    if (isDistinct && given === undefined && !source.relation.windowing) endCorrections(source, "DISTINCT");
     if (given === undefined) adoptStrayWindows(source, written, span);
     const { context, relation } = source;
     const { windowing, updates } = relation;
@@ -59,15 +61,18 @@ export class Grouping {
     this.context = context;
     this.rows = source;
     this.windowing = written.some((key) => indexOf(bounds, key) >= 0) ? windowing : undefined;
-    this.sign = isDistinct && !updates?.isExplicit ? undefined : updates?.delta;
+    this.sign = isDistinct && !updates?.isExplicit && !updates?.correction ? undefined : updates?.delta;
     const ofResults = (given ?? windowing) ? undefined : windowOfResults(source, written);
     const window = given ?? this.windowing ?? ofResults;
     checkInput(relation, window !== undefined, span);
+    followCorrections(source);
     const sessionKeys = (window?.shape.kind === "session" && window.shape.keys) || [];
     const keys = uniqueRefs([...written, ...sessionKeys]).filter((key) => indexOf(bounds, key) < 0);
     const isByKey = keys.length > 0 && keys.every((key) => indexOf(substreamKeys, key) >= 0);
     const timers = timersOf(context, relation, window, isDistinct && this.sign === undefined, isByKey);
-    const common = { kind: "aggregate" as const, keys, calls: [], ...timers, countsRows: this.sign !== undefined };
+    const correction = window && correctionFor(source, window, keys, timers.emission);
+    const countsRows = this.sign !== undefined && window === undefined;
+    const common = { kind: "aggregate" as const, keys, calls: [], ...timers, countsRows, correction };
     const [start, end] = ["window_start", "window_end"].map(
       (name) => window && context.namer.ref(boundType(window.shape, window.timing.time), name),
     );
@@ -98,9 +103,14 @@ export class Grouping {
       isGrouped: true,
       isRunning: timers.emission !== undefined && timers.emission.what !== "new",
       closed,
+      updates: correction && {
+        delta: correction.delta,
+        isExplicit: false,
+        correction: { identity: correction.identity, isOwn: true },
+      },
     });
     const presence = this.sign && this.outputOf(builtInAggregate(context, "sum", [this.sign]), "rows");
-    if (presence && timers.emission === undefined && keys.length > 0)
+    if (presence && (window !== undefined || (timers.emission === undefined && keys.length > 0)))
       groups.steps.filter(compare(presence, ">", literal(0, INT)), "the group has rows left");
     if (groups.relation.isRunning && window === undefined)
       this.followChanges(groups, keys.length > 0 ? presence : undefined, isDistinct);
@@ -120,12 +130,13 @@ export class Grouping {
 
   private windowed({ shape, timing }: GroupWindow, keys: readonly Ref[], start: Ref, end: Ref) {
     const { context, windowing } = this;
-    const { time, watermark } = timing;
+    const { watermark } = timing;
     const ownKeys = (shape.kind === "session" && shape.keys) || keys;
     const { keyTimes: given } = this.rows.relation;
     const keyTimes = given?.keys.every((key) => indexOf(ownKeys, key) >= 0) ? given : undefined;
     const isRepeated = windowing !== undefined && windowing.absorb === undefined;
     windowing?.absorb?.();
+    const time = timeOfVersion(this.rows, timing.time);
     timing.timeout?.closings.push(closingOf(shape));
     if (shape.kind === "grid" && keyTimes === undefined)
       return {
@@ -152,7 +163,7 @@ export class Grouping {
     const { context, draft } = this;
     const { relation } = this.rows;
     const isArrivalTimed = readsOf(context, relation.inputs).some(
-      (read) => read.isArrivalTimed && read.holders.get(time.id) === "time",
+      (read) => (read.isArrivalTimed && read.holders.get(time.id) === "time") || read.clockTimes?.includes(time.id),
     );
     return {
       start,
@@ -162,7 +173,7 @@ export class Grouping {
       isEarly: draft.keyWindows?.keyTimes !== undefined || (shape.kind === "session" && shape.bounds !== undefined),
       followsClock:
         isArrivalTimed ||
-        draft.timeoutMs !== undefined ||
+        (draft.timeoutMs ?? draft.correction) !== undefined ||
         Boolean(clock?.isProcessingTime || relation.closed?.followsClock),
     };
   }
@@ -218,7 +229,11 @@ export class Grouping {
       const [count, total] = [sumOf(sign), sumOf(calculate(args[0], "*", sign))];
       return choose(compare(count, ">", literal(0, INT)), name === "sum" ? total : calculate(total, "/", count, FLOAT));
     }
-    if (bound.byArrival && !RETRACTS_BY_VALUE.includes(name))
+    const isCorrection = this.rows.relation.updates?.correction !== undefined;
+    // A correction's new version follows at once, and is then the latest.
+    if (isCorrection && name === "latest")
+      return this.outputOf({ ...bound, conditions: [isAddition(sign), ...conditions] }, label);
+    if (bound.byArrival && !isCorrection && !RETRACTS_BY_VALUE.includes(name))
       fail(
         "unsupported",
         `${label} goes by the order of rows, so it cannot take one back`,
@@ -247,7 +262,7 @@ export class Grouping {
 }
 
 function checkInput({ isRunning, updates }: Relation, hasWindow: boolean, span: Span): void {
-  if (hasWindow && (updates || isRunning))
+  if (hasWindow && ((updates && !updates.correction) || isRunning))
     fail(
       "unsupported",
       "a window cannot read rows that are updated or taken back",
@@ -272,7 +287,8 @@ function adoptStrayWindows(rows: Rows, keys: readonly Ref[], span: Span): void {
   )
     return;
   // Rows that change are refused later, with the reason.
-  const timing = updates ? { time: stray.time, watermark: undefined } : withWatermark(rows, stray.time, span);
+  const timing =
+    updates && !updates.correction ? { time: stray.time, watermark: undefined } : withWatermark(rows, stray.time, span);
   rows.change({ windowing: { ...stray, timing, absorb: undefined } });
 }
 

@@ -7,15 +7,17 @@
  */
 
 import { fail } from "../data/errors.ts";
-import { commonType, INT, isTemporal } from "../data/types.ts";
+import { commonType, INT, isTemporal, STRING } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import { timePolicy } from "./bind-clock.ts";
+import { scalarCall } from "./bind-expression.ts";
 import { noteBounds } from "./bind-stream.ts";
 import { isInMilliseconds } from "./bind-window.ts";
-import { DELTA_FIELD } from "./catalog.ts";
+import { DELTA_FIELD, IDENTITY_FIELD } from "./catalog.ts";
 import type { Context } from "./context.ts";
 import { isLive, isReference, readsLiveStream, readsOf } from "./context.ts";
-import type { Draft, JoinDraft } from "./draft.ts";
+import { endCorrections, followCorrections } from "./corrections.ts";
+import type { Draft, JoinDraft, Steps } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
 import { float, literal, logic, orElse, refsOf, shifted, withRefs } from "./expr.ts";
 import type { Conjunct, Side } from "./join-conditions.ts";
@@ -24,7 +26,7 @@ import { JoinTiming } from "./join-timing.ts";
 import { indexOf, rising } from "./nodes.ts";
 import { pinReads } from "./placement.ts";
 import { bytesOf, isWorthCopying, readFirst } from "./read-order.ts";
-import type { Joined, Relation } from "./relation.ts";
+import type { Joined, Relation, Updates } from "./relation.ts";
 import { once } from "./relation.ts";
 import { Rows } from "./rows.ts";
 import { schemeByKeys } from "./schemes.ts";
@@ -87,15 +89,29 @@ export class Joining {
 
   /** Its entries are still the left side's. */
   relation(): Relation & { readonly pushFilter: NonNullable<Joined["pushFilter"]> } {
-    const [left, right] = this.sides.map((side) => side.relation);
     const { pick, span } = this.kind;
+    const isLookup = pick === "all" && this.looksUp();
+    if (!isLookup) this.settleCorrections();
+    const [left, right] = this.sides.map((side) => side.relation);
     if (pick !== "all" && (this.isOuter[1] || left.updates))
       fail("unsupported", "ASOF and LATEST joins are inner or left, and their left side is never updated", span);
     if (pick !== "all") pinReads(this.context, right);
-    const { relation, made } = pick === "all" && this.looksUp() ? this.lookup() : this.exchanged();
+    const { relation, made } = isLookup ? this.lookup() : this.exchanged();
     const pushFilter = (test: Expr, label: string) =>
       refsOf(test).every((ref) => indexOf(made, ref) < 0) && this.filterSide(test, label, false);
     return { ...relation, mayRepeat: true, pushFilter };
+  }
+
+  /** A join that frees its rows by time cannot follow corrections. Any other takes them as it takes a keyed stream's changes. */
+  private settleCorrections(): void {
+    const isByTime = (this.conditions.range ?? this.timing.windowKeys()) !== undefined;
+    const isLiveJoin = this.sides.some(({ relation }) => isLive(this.context, relation.inputs));
+    if (isByTime && isLiveJoin) this.context.uncorrectable.add("a join by time");
+    for (const rows of this.sides) {
+      if (isByTime || this.kind.pick !== "all" || rows.relation.updates?.correction?.isOwn)
+        endCorrections(rows, "a join");
+      else followCorrections(rows);
+    }
   }
 
   /** What is left of ON for pairs of rows, once conditions on one side have gone to that side. */
@@ -157,7 +173,7 @@ export class Joining {
       relation: {
         ...left.relation,
         draft: steps,
-        updates: updates && { delta: updates.delta, isExplicit: updates.isExplicit },
+        updates: updates && { ...updates, identity: undefined },
       },
       made: [],
     };
@@ -192,7 +208,8 @@ export class Joining {
     const [left, right] = sides.map((side) => side.relation);
     const updates = [left.updates, pick === "all" || right.updates?.isExplicit ? right.updates : undefined];
     /** Only the left rows give results, each at once. */
-    const enriches = pick !== "all" || (live[0] && !updates[0] && updates[1] !== undefined && !isOuter[1]);
+    const enriches =
+      pick !== "all" || (live[0] && !updates[0] && updates[1] !== undefined && !updates[1].correction && !isOuter[1]);
     const isOrdered = isStreamed || enriches || updates.some(Boolean);
     const padding =
       timed || !(live.includes(true) || isOrdered)
@@ -296,7 +313,7 @@ export class Joining {
       timeline: undefined,
       arrival: once(() => (isOrdered ? [carried[0], carried[1]] : this.arrivalOfPairs())),
       scheme: left.scheme?.isDeclared && !isOuter[1] ? { ...left.scheme, isPlaced: false } : undefined,
-      updates: isUpdating ? { delta, isExplicit: true } : undefined,
+      updates: isUpdating ? this.updatesOfPairs(steps, delta, updates) : undefined,
       isRunning: false,
       isInRounds: false,
       isInOrder: false,
@@ -304,6 +321,18 @@ export class Joining {
       keyTimes: undefined,
     };
     return { relation, made: [delta, ...carried] };
+  }
+
+  /** The pairs of an inner join are corrected as their rows are. Any other changes show as -1 and +1. */
+  private updatesOfPairs(steps: Steps, delta: Ref, sides: readonly (Updates | undefined)[]): Updates {
+    const isCorrection = sides.every((updates) => updates === undefined || (updates.correction && !updates.isExplicit));
+    if (!isCorrection || this.isOuter.includes(true)) return { delta, isExplicit: true };
+    const parts = sides.flatMap((updates, side) => {
+      const identity = updates?.correction?.identity;
+      return identity ? orElse(side === 0 ? identity : this.lift(identity), literal("", STRING)) : [];
+    });
+    const identity = steps.define(scalarCall(this.context, "concat", ...parts), IDENTITY_FIELD);
+    return { delta, isExplicit: false, correction: { identity, isOwn: false } };
   }
 
   /** The one inequality of an ASOF join. */

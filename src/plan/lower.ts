@@ -7,6 +7,7 @@ import { type Draft, type Namer, Steps } from "./draft.ts";
 import { literal, type Ref, refsOf, uniqueRefs } from "./expr.ts";
 import type { Lookup, LookupStep } from "./nodes.ts";
 import {
+  columnsOfCorrection,
   type Exchange,
   type InputColumn,
   indexOf,
@@ -195,11 +196,15 @@ export class Lowering {
       case "join":
         return this.join(draft, wanted);
       case "aggregate": {
-        const { keys, window, keyWindows, emission, timeoutMs, countsRows } = draft;
+        const { keys, window, keyWindows, emission, timeoutMs, countsRows, correction } = draft;
         const calls = draft.calls.filter(({ output }, i) => indexOf(wanted, output) >= 0 || (countsRows && i === 0));
         if (keyWindows)
-          return this.stateful(draft, { kind: "windows", ...keyWindows, keys, calls, emission, timeoutMs }, wanted);
-        const aggregation = { keys, calls, window, emission, timeoutMs, countsRows };
+          return this.stateful(
+            draft,
+            { kind: "windows", ...keyWindows, keys, calls, emission, timeoutMs, correction },
+            wanted,
+          );
+        const aggregation = { keys, calls, window, emission, timeoutMs, countsRows, correction };
         const reads = uniqueRefs([
           window?.time,
           window?.watermark,
@@ -213,7 +218,12 @@ export class Lowering {
           ...this.fused(draft.input, reads),
           columns: keys,
         };
-        const columns = [...keys, ...calls.map((call) => call.output), ...(window ? [window.start, window.end] : [])];
+        const columns = [
+          ...keys,
+          ...calls.map((call) => call.output),
+          ...(window ? [window.start, window.end] : []),
+          ...columnsOfCorrection(correction),
+        ];
         return {
           kind: "finalAggregate",
           ...aggregation,

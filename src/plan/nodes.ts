@@ -13,6 +13,8 @@ export interface Plan {
   readonly lookups: readonly Lookup[];
   /** What the planner changed about the partitioning that the SQL asked for. */
   readonly notes: readonly string[];
+  /** What in it leaves late rows out, or cannot follow a correction. */
+  readonly uncorrectable: readonly string[];
 }
 
 /** What an input is decoded into. It is read once, however many scans it has. */
@@ -54,6 +56,10 @@ export interface StreamRead {
   /** Its whole history is read first, to find each key's current row. */
   readonly hasSnapshot: boolean;
   readonly isArrivalTimed: boolean;
+  /** Set for a collected stream: the ids of the columns whose time follows the clock. */
+  readonly clockTimes: number[] | undefined;
+  /** Set once something takes corrections back, which it can only if it has seen every row. */
+  needsHistory?: boolean;
 }
 
 /** `record` is the whole row; `position` rises through an input's rows and from input to input; `part` is
@@ -220,7 +226,20 @@ export interface Emission {
   readonly repeats?: boolean | undefined;
 }
 
+/** A window aggregate with this takes in late rows. It emits two more columns: `delta` and `identity`. */
+export interface Correction {
+  /** Its place among the plan's. */
+  readonly ordinal: number;
+  readonly withinMs: number;
+  readonly delta: Ref;
+  readonly identity: Ref;
+}
+
+export const columnsOfCorrection = (correction: Correction | undefined): Ref[] =>
+  correction ? [correction.delta, correction.identity] : [];
+
 export interface Aggregation {
+  readonly correction?: Correction | undefined;
   readonly emission: Emission | undefined;
   /** After so long without a row, its open windows are closed. */
   readonly timeoutMs: number | undefined;
@@ -317,6 +336,8 @@ export interface Output {
   readonly routing: Routing | undefined;
   /** Each row's position in its stream, if it is one row of one stream. */
   readonly position: Ref | undefined;
+  /** Set in a view whose rows may be corrected: where the batch has their +1 or -1, and their identity. */
+  readonly correction?: { readonly delta: number; readonly identity: number } | undefined;
 }
 
 export function inputsOf(node: Node): readonly Node[] {
@@ -330,10 +351,12 @@ export const nodesOf = ({ outputs, lookups }: Plan): Node[] =>
   [...outputs, ...lookups].flatMap(({ input }) => nodesUnder(input));
 
 /** What the aggregates of a plan have in common, whichever operator runs them. */
-export function aggregationOf(node: Node): Pick<Aggregation, "emission" | "timeoutMs"> | undefined {
+export function aggregationOf(node: Node): Pick<Aggregation, "emission" | "timeoutMs" | "correction"> | undefined {
   if (node.kind === "finalAggregate") return node;
   return node.kind === "stateful" && node.spec.kind === "windows" ? node.spec : undefined;
 }
+
+export const isCorrecting = (plan: Plan): boolean => nodesOf(plan).some((node) => aggregationOf(node)?.correction);
 
 const indexes = new WeakMap<readonly Ref[], { readonly places: Map<number, number>; length: number }>();
 

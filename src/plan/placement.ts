@@ -86,7 +86,10 @@ export function inSortedOrder(rows: Rows, keys: readonly Ref[], order: Omit<Orde
 
 /** Leaves out the rows that are behind their watermark, while they still know their lines. */
 export function dropLate(rows: Rows, { time, watermark }: Timing, reason: string, leadMs = 0): void {
-  if (watermark !== undefined) rows.steps.steps.push({ kind: "onTime", time, watermark, leadMs, reason });
+  if (watermark === undefined) return;
+  rows.steps.steps.push({ kind: "onTime", time, watermark, leadMs, reason });
+  if (rows.context.uncorrectable.size === 0)
+    rows.context.uncorrectable.add("a function or a pattern that goes by time");
 }
 
 /** From here on, that is their arrival order. `then` and `peerKeys` are for an ORDER BY with more to it. */

@@ -6,10 +6,12 @@ import { bindAcrossRows } from "./across-rows.ts";
 import { scalarCall } from "./bind-expression.ts";
 import { bindQuery, firstSelect, withSteps } from "./bind-query.ts";
 import type { Catalog } from "./catalog.ts";
-import { DELTA_FIELD } from "./catalog.ts";
+import { DELTA_FIELD, IDENTITY_FIELD } from "./catalog.ts";
 import { cast } from "./coercion.ts";
 import type { Context, StepDefinition } from "./context.ts";
+import { isAddition, taggedIdentity } from "./corrections.ts";
 import { type Draft, Namer, type Steps } from "./draft.ts";
+import type { Ref } from "./expr.ts";
 import { literal, refsOf } from "./expr.ts";
 import { Lowering } from "./lower.ts";
 import { checkFunction, withoutMacros } from "./macros.ts";
@@ -56,6 +58,7 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
     binders: { query: bindQuery, acrossRows: bindAcrossRows },
     notes: new Set(),
     warnings: new Set(),
+    uncorrectable: new Set(),
     steps: [],
     settings: {},
     emit: undefined,
@@ -75,7 +78,13 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
     steps = withSteps(steps, query);
   }
   return {
-    plan: { inputs: lowering.planInputs(base), outputs, lookups: lowering.lookups, notes: [...base.notes] },
+    plan: {
+      inputs: lowering.planInputs(base),
+      outputs,
+      lookups: lowering.lookups,
+      notes: [...base.notes],
+      uncorrectable: [...base.uncorrectable],
+    },
     warnings: [...base.warnings],
   };
 }
@@ -86,13 +95,21 @@ function planOutput(context: Context, lowering: Lowering, name: string, relation
   if (isTabular) rejectNewFields(context, relation, steps, span);
   // A retraction must not pass for a row.
   const { updates } = relation;
-  const deltas =
-    updates?.isExplicit &&
-    !relation.entries.some(
+  const showsDelta = () =>
+    relation.entries.some(
       (entry) => isNamed(entry) && refsOf(entry.value(span)).some(({ label }) => label === DELTA_FIELD),
-    )
-      ? [named(DELTA_FIELD, updates.delta)]
+    );
+  const deltas = updates?.isExplicit && !showsDelta() ? [named(DELTA_FIELD, updates.delta)] : [];
+  const flow = updates && !updates.isExplicit && !showsDelta() ? updates.correction : undefined;
+  const { view } = context.catalog;
+  const corrections =
+    flow && view
+      ? [
+          updates?.delta as Ref,
+          steps.define(flow.isOwn ? flow.identity : taggedIdentity(context, flow.identity, view.tag), IDENTITY_FIELD),
+        ]
       : [];
+  if (updates && flow && !view) steps.filter(isAddition(updates.delta), "the row is no retraction");
   const selected = [...(isTabular ? closedEntries(relation, span) : relation.entries), ...deltas].map((entry) =>
     isNamed(entry)
       ? { name: entry.name, ref: steps.define(entry.asRead?.() ?? entry.value(span), entry.name), spread: undefined }
@@ -107,7 +124,7 @@ function planOutput(context: Context, lowering: Lowering, name: string, relation
   } else if (scheme && !scheme.isPlaced) draft = { kind: "exchange", input: steps, routing: scheme };
   const routing =
     isSharded && scheme ? { keys: scheme.keys, shards: scheme.shards, byPartitionId: scheme.byPartitionId } : undefined;
-  const order = relation.closed?.isEarly ? undefined : relation.closed?.end;
+  const order = relation.closed?.isEarly || updates?.correction ? undefined : relation.closed?.end;
   const read =
     context.streamReads.size === 1 && relation.timeline && !relation.mayRepeat
       ? context.streamReads.get(relation.inputs[0])
@@ -118,6 +135,7 @@ function planOutput(context: Context, lowering: Lowering, name: string, relation
     ...selected.map(({ ref }) => ref),
     ...(routing?.keys ?? []),
     ...(order ? [order] : []),
+    ...corrections,
   ];
   const input = lowering.exactly(
     draft,
@@ -129,7 +147,16 @@ function planOutput(context: Context, lowering: Lowering, name: string, relation
     type: ref.type,
     spread,
   }));
-  return { name, input, columns, order, routing, position };
+  const [delta, identity] = corrections.map((ref) => indexOf(input.columns, ref));
+  return {
+    name,
+    input,
+    columns,
+    order,
+    routing,
+    position,
+    correction: corrections.length > 0 ? { delta, identity } : undefined,
+  };
 }
 
 /** Once a header is written, a row of a live input that brings a new field has nowhere to put it. */

@@ -1,9 +1,10 @@
 import type { Span } from "../data/errors.ts";
 import { byName, hasName } from "../data/names.ts";
+import { EVENT_TIME } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import type { Draft } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
-import { shifted } from "./expr.ts";
+import { calculate, choose, compare, float, shifted } from "./expr.ts";
 import type { ClockSpec, Routing } from "./nodes.ts";
 import type { KeyTimeout, KeyTimes, WindowShape } from "./stateful-nodes.ts";
 
@@ -90,6 +91,17 @@ export interface Updates {
   readonly isExplicit: boolean;
   /** The columns by which a retraction finds its row, if they are fewer than all. */
   readonly identity?: readonly Ref[] | undefined;
+  /** Set if they are corrections of windows' results. These are given up where they cannot be followed. */
+  readonly correction?: CorrectionFlow | undefined;
+}
+
+export interface CorrectionFlow {
+  /** Names the result that a row is a version of. */
+  readonly identity: Ref;
+  /** Whether an aggregate of this very query made it. */
+  readonly isOwn: boolean;
+  /** A time that each version has anew, as it is that of its writing. */
+  readonly writeTime?: Ref | undefined;
 }
 
 /** What a name such as `a.x` can refer to. */
@@ -248,3 +260,16 @@ export const nameBeforeJoin = ({ span }: ast.Expr): string => `\0${span.start}-$
 
 export const computedBeforeJoin = ({ hidden, joined }: Relation, expr: ast.Expr): Expr | undefined =>
   joined && byName(hidden).exactly(nameBeforeJoin(expr))?.value(expr.span);
+
+/** The watermark of a row's timeline just before the row, against which it is judged. */
+export const watermarkEntry = (timing: Relation["timing"]): NamedEntry => ({
+  kind: "named",
+  name: "_tp_watermark",
+  value(span = { start: 0, end: 0 }) {
+    const { watermark = float(-Infinity) } = timing(span);
+    return {
+      ...choose(compare(watermark, ">", float(-Infinity)), calculate(watermark, "+", float(0), EVENT_TIME)),
+      type: EVENT_TIME,
+    };
+  },
+});

@@ -20,7 +20,7 @@ export const oneOf = <T extends string>(...choices: readonly T[]): Definition<T>
 const within = (value: number, least: number, most: number): number | undefined =>
   Number.isInteger(value) && value >= least && value <= most ? value : undefined;
 
-const DURATION: Definition<number> = {
+export const DURATION: Definition<number> = {
   expects: "a duration, such as 500ms, 5s or 2h",
   parse: (text) => {
     const interval = parseInterval(text === "0" ? "0s" : text);
@@ -48,6 +48,8 @@ const DEFINITIONS = {
   out_of_order_tolerance: DURATION,
   late_arrival_tolerance: DURATION,
   late_policy: oneOf("drop", "adjust"),
+  correct_within: DURATION,
+  include_open_windows: FLAG,
   seek_to: {
     expects: "earliest, latest, a time, an offset such as -15m, or a position",
     parse: (text: string) => text,
@@ -96,6 +98,8 @@ const PER_QUERY: readonly string[] = [
   "out_of_order_tolerance",
   "late_arrival_tolerance",
   "late_policy",
+  "correct_within",
+  "include_open_windows",
   "seek_to",
   "replay_speed",
   "pause_on_start",

@@ -5,6 +5,7 @@ import { windowGrid } from "../data/windows.ts";
 import type { SessionBounds } from "../sql/ast.ts";
 import type { ComparisonOperator, Expr, Ref } from "./expr.ts";
 import type { AggregateCall, Aggregation, ClockSpec, Node, Routing, SortKey } from "./nodes.ts";
+import { columnsOfCorrection } from "./nodes.ts";
 
 export interface Stateful<Own extends Spec = Spec> {
   readonly kind: "stateful";
@@ -301,7 +302,13 @@ export function madeBy(spec: Spec): { refs: readonly Ref[]; passesRows: boolean 
     case "top":
       return added(spec.rank, spec.live?.delta);
     case "windows":
-      return only(...spec.keys, ...spec.calls.map(({ output }) => output), spec.start, spec.end);
+      return only(
+        ...spec.keys,
+        ...spec.calls.map(({ output }) => output),
+        spec.start,
+        spec.end,
+        ...columnsOfCorrection(spec.correction),
+      );
     case "match":
       return only(
         ...spec.keys,
@@ -324,7 +331,7 @@ function refsIn(part: unknown): Ref[] {
 
 /** The columns of its input that it reads. */
 export function readBy(spec: Exclude<Spec, RowJoin | VersionJoin>): Ref[] {
-  if (spec.kind === "windows") return refsIn({ ...spec, start: undefined, end: undefined });
+  if (spec.kind === "windows") return refsIn({ ...spec, start: undefined, end: undefined, correction: undefined });
   if (spec.kind === "match")
     return refsIn([spec.keys, spec.time, spec.position, spec.measures, spec.fields.map(({ source }) => source)]);
   const made = madeBy(spec).refs;

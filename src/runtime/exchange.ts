@@ -11,21 +11,29 @@ import type { Batch } from "../data/batch.ts";
 import { type PackedBatch, pack, unpack } from "../data/packing.ts";
 import type { Operator, Pulse } from "../operators/operator.ts";
 import { Router } from "../operators/router.ts";
+import type { ShardLoad } from "../operators/shard-load.ts";
 import type { Exchange } from "../plan/nodes.ts";
 import { BufferPool, bufferFrom, giveBack } from "./buffer-pool.ts";
 import type { Parcel } from "./messages.ts";
 
 export class ExchangeSender implements Operator {
   private readonly router: Router;
+  private readonly load: ShardLoad | undefined;
   private readonly isBroadcast: boolean;
   private readonly pool: BufferPool | undefined;
   private readonly outboxes: PackedBatch[][];
   private readonly send: (lane: number, contents: Omit<Parcel, "exchange" | "from">) => void;
 
-  constructor({ routing, columns }: Exchange, laneCount: number, send: ExchangeSender["send"]) {
+  constructor(
+    { routing, columns }: Exchange,
+    laneCount: number,
+    load: ShardLoad | undefined,
+    send: ExchangeSender["send"],
+  ) {
     this.router = new Router(routing, columns);
     this.outboxes = Array.from({ length: laneCount }, () => []);
     this.send = send;
+    this.load = load;
     this.pool = laneCount > 1 ? new BufferPool() : undefined;
     this.isBroadcast = routing.isBroadcast === true;
   }
@@ -33,6 +41,7 @@ export class ExchangeSender implements Operator {
   push(batch: Batch): void {
     const laneCount = this.outboxes.length;
     const allocate = (size: number) => bufferFrom(this.pool, size, this.isBroadcast ? laneCount : 1);
+    this.load?.noteAll(batch);
     this.router.split(batch, laneCount, (lane, rows) => {
       const packed = pack(batch, rows, rows.length, allocate);
       for (const outbox of this.isBroadcast ? this.outboxes : [this.outboxes[lane]]) outbox.push(packed);

@@ -2,6 +2,7 @@
 
 import type { Batch } from "../data/batch.ts";
 import type { Encoder } from "../formats/encoder.ts";
+import type { LaneArchive } from "../storage/lane-archive.ts";
 
 /** How far a part has been read, in numbers whose meaning is the connector's. All zeros is its start. */
 export const CURSOR_LENGTH = 4;
@@ -63,6 +64,7 @@ export interface LaneConnectors {
   /** Without an encoder, the output takes its rows as batches. */
   encoderFor(output: number): Encoder | undefined;
   now(): number;
+  readonly archive?: LaneArchive | undefined;
 }
 
 /** Takes one output's encoded rows. */

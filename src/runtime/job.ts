@@ -13,10 +13,13 @@ import { LIMITS } from "../data/limits.ts";
 import type { PackedBatch } from "../data/packing.ts";
 import type { Pulse } from "../operators/operator.ts";
 import { nodesOf, type Plan } from "../plan/nodes.ts";
+import type { Manifest } from "../storage/lane-archive.ts";
 import { Dispatcher } from "./dispatcher.ts";
+import type { Holdings } from "./holdings.ts";
 import type { Incident, LaneConnectors, Offer, Sink, Source } from "./interfaces.ts";
 import { Lane } from "./lane.ts";
 import type { CoordinatorMessage, Counts, JobSpec, LaneMessage, Report, Round, SavedState } from "./messages.ts";
+import { addCounts, noCounts } from "./messages.ts";
 import { OutputMerger } from "./output-merger.ts";
 import { layOut, MOST_ROUNDS_IN_FLIGHT, SharedState, type Slot } from "./shared-state.ts";
 import type { Threads } from "./threads.ts";
@@ -49,6 +52,10 @@ export interface JobOptions {
   readonly sharesProcess?: boolean;
   readonly keepsLateRows: boolean;
   readonly from: Checkpoint | undefined;
+  /** A corrected view's. Its manifest changes only when the job has settled. */
+  readonly archive?: { readonly manifest: Manifest } | undefined;
+  /** If set, filtered rows and the load of shards are counted too. */
+  onReport?(report: Report): void;
   onBatch?(batch: PackedBatch): void;
   /** Hears of each round, and may hold the job back as a sink does. */
   onRound(rejected: readonly Incident[], late: readonly Incident[], totals: Totals): Promise<unknown> | undefined;
@@ -59,7 +66,7 @@ const MOST_HEAP_SHARE = 0.8;
 const ROUNDS_PER_WEIGHING = 8;
 
 export class Job {
-  readonly totals: Totals = { read: 0, written: 0, late: 0, future: 0, rejected: 0, bytes: 0 };
+  readonly totals: Totals = { ...noCounts(), rejected: 0, bytes: 0 };
   /** Whether every output has had its last row. */
   isComplete = false;
   stateBytes = 0;
@@ -109,6 +116,7 @@ export class Job {
       shared: this.shared.layout,
       partInputs: sources.map((source) => source.input),
       keepsLateRows: options.keepsLateRows,
+      isWatched: options.onReport !== undefined,
       restored: from?.states,
     };
     const receive = (message: LaneMessage | CoordinatorMessage) => this.receive(message);
@@ -171,6 +179,11 @@ export class Job {
     return this.shared.layout.slots;
   }
 
+  /** What the operators on this thread hold now. It takes a pass over their state. */
+  holdings(): Holdings {
+    return this.lane.pipeline.holdings();
+  }
+
   watermarkOf(slot: number): number {
     return this.shared.timelines(slot).least();
   }
@@ -218,7 +231,14 @@ export class Job {
     const watermarks = dispatcher.watermarks();
     const described = [watermarks.endedInputs, watermarks.clockWatermarks].join(" ");
     if (pieces.length === 0 && !needsRound && described === this.lastWatermarks && pulse === "none") return false;
-    const round: Round = { number: this.roundCount++, pieces, ...watermarks, pulse, arrivedBefore: this.arrivedBefore };
+    const round: Round = {
+      number: this.roundCount++,
+      pieces,
+      ...watermarks,
+      pulse,
+      arrivedBefore: this.arrivedBefore,
+      manifest: this.options.archive?.manifest,
+    };
     this.lastWatermarks = described;
     this.shared.resetClaims(round.number);
     inFlight.push({ round, offers, reports: [] });
@@ -234,7 +254,8 @@ export class Job {
       this.dispatcher.hear(report);
       this.saved.push(...report.saved);
       for (const chunk of report.chunks) this.mergers[chunk.output].add(chunk);
-      for (const name of ["read", "written", "late", "future"] as const) totals[name] += report.counts[name];
+      addCounts(totals, report.counts);
+      options.onReport?.(report);
     }
     this.needsRound = reports.some((report) => report.needsRound);
     this.awaitedMs = Math.min(...reports.map((report) => report.awaitedMs));

@@ -18,6 +18,7 @@ import type { Host } from "../operators/operator.ts";
 import type { Ref } from "../plan/expr.ts";
 import type { Incident, LaneConnectors, Piece, ReadResult } from "./interfaces.ts";
 import type { CoordinatorMessage, JobSpec, LaneMessage, Report, Round } from "./messages.ts";
+import { noCounts } from "./messages.ts";
 import { batchOutputOperator, OutputOperator } from "./output-operator.ts";
 import { Pipeline } from "./pipeline.ts";
 import { clocksOf, SharedState } from "./shared-state.ts";
@@ -47,7 +48,7 @@ export class Lane {
   private readonly connectors: LaneConnectors;
   private readonly shared: SharedState;
   private readonly outputs: readonly OutputOperator[];
-  private readonly pipeline: Pipeline;
+  readonly pipeline: Pipeline;
   private readonly rounds: Round[] = [];
   /** The rounds under way, with how many of the sources and exchanges have yet to finish each. */
   private readonly open = new Map<number, { readonly report: Report; unfinished: number }>();
@@ -86,6 +87,7 @@ export class Lane {
   }
 
   receive(message: LaneMessage): void {
+    if ("round" in message && message.round.manifest) this.connectors.archive?.use(message.round.manifest);
     if ("round" in message) this.rounds.push(message.round);
     else this.pipeline.receivers.get(message.parcel.exchange)?.accept(message.parcel);
     this.schedule();
@@ -138,6 +140,8 @@ export class Lane {
         report.heapShare = heap.used_heap_size / heap.heap_size_limit;
       }
       report.stateBytes = this.pipeline.stateBytes();
+      report.loads = this.pipeline.takeLoads();
+      if (report.saved.size > 0) report.archived = this.connectors.archive?.takeAdditions();
       this.open.delete(number);
       this.links.toCoordinator({ report });
     }
@@ -197,7 +201,8 @@ export class Lane {
         if (counts.late++ < LATE_EXAMPLES || this.spec.keepsLateRows)
           late.push({ ...this.placeOf(batch, row, columns), ...lateness });
       },
-      future: (count) => (this.report.counts.future += count),
+      count: (what, count) => (this.report.counts[what] += count),
+      archive: this.connectors.archive,
       needRound: () => (this.report.needsRound = true),
       satisfiedAt: (position) => (this.report.satisfiedAt = position),
       awaits: (ms) => (this.report.awaitedMs = Math.min(this.report.awaitedMs, ms)),
@@ -218,10 +223,10 @@ export class Lane {
 }
 
 function emptyReport(round: number): Report {
-  const counts = { read: 0, written: 0, late: 0, future: 0 };
   return {
     round,
-    counts,
+    counts: noCounts(),
+    loads: [],
     chunks: [],
     batches: [],
     rejected: [],

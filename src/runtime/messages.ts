@@ -3,7 +3,9 @@
 import type { ErrorDetails } from "../data/errors.ts";
 import type { PackedBatch } from "../data/packing.ts";
 import type { Pulse } from "../operators/operator.ts";
+import type { Load } from "../operators/shard-load.ts";
 import type { Plan } from "../plan/nodes.ts";
+import type { ArchiveAdditions, Manifest } from "../storage/lane-archive.ts";
 import type { Incident, Piece } from "./interfaces.ts";
 import type { SharedLayout } from "./shared-state.ts";
 
@@ -21,6 +23,8 @@ export interface JobSpec {
   readonly partInputs: readonly number[];
   /** Whether every late row is wanted, and not only their number and the first few. */
   readonly keepsLateRows: boolean;
+  /** Whether filtered rows and the load of shards are counted. */
+  readonly isWatched: boolean;
   /** By the index of the operator's node. */
   readonly restored: ReadonlyMap<number, SavedState> | undefined;
 }
@@ -32,6 +36,7 @@ export interface Round {
   readonly endedInputs: readonly boolean[];
   readonly clockWatermarks: readonly number[];
   readonly arrivedBefore: number;
+  readonly manifest: Manifest | undefined;
   readonly pulse: Pulse;
 }
 
@@ -58,6 +63,23 @@ export interface Counts {
   written: number;
   late: number;
   future: number;
+  filtered: number;
+  corrected: number;
+  archivable: number;
+}
+
+export const noCounts = (): Counts => ({
+  read: 0,
+  written: 0,
+  late: 0,
+  future: 0,
+  filtered: 0,
+  corrected: 0,
+  archivable: 0,
+});
+
+export function addCounts(total: Counts, more: Counts): void {
+  for (const name in more) total[name as keyof Counts] += more[name as keyof Counts];
 }
 
 /** From a lane to the coordinator, when all its operators have finished a round. */
@@ -73,6 +95,9 @@ export interface Report {
   readonly marks: { readonly slot: number; readonly watermark: number }[];
   readonly outputWatermarks: number[];
   readonly saved: Map<number, SavedState>;
+  archived?: ArchiveAdditions | undefined;
+  /** By the index of the exchange's node. */
+  loads: (readonly [number, Load])[];
   needsRound: boolean;
   satisfiedAt: number;
   /** How much further the watermark must move for an operator to have something to do. */

@@ -3,16 +3,22 @@
 import { pack, unpack } from "../data/packing.ts";
 import { clockOperator, type Turns } from "../operators/clock.ts";
 import { ComputeOperator } from "../operators/compute.ts";
+import { CorrectingAggregateOperator } from "../operators/correcting-aggregate.ts";
 import { FinalAggregateOperator } from "../operators/final-aggregate.ts";
 import { holdOperator, unionOperators } from "../operators/merging.ts";
 import type { Host, Operator, StatefulOperator } from "../operators/operator.ts";
 import { PartialAggregateOperator } from "../operators/partial-aggregate.ts";
 import { Router } from "../operators/router.ts";
+import type { Load } from "../operators/shard-load.ts";
+import { ShardLoad } from "../operators/shard-load.ts";
 import { partialSortOperator, SortOperator } from "../operators/sort.ts";
 import { statefulOperator } from "../operators/stateful.ts";
 import { partialTopOperator } from "../operators/top.ts";
-import { type Clock, type Exchange, type Node, nodesOf } from "../plan/nodes.ts";
+import type { PartialAggregate } from "../plan/nodes.ts";
+import { aggregationOf, type Clock, type Exchange, type Node, nodesOf, nodesUnder } from "../plan/nodes.ts";
 import { ExchangeReceiver, ExchangeSender } from "./exchange.ts";
+import type { Holder, Holdings } from "./holdings.ts";
+import { holdingsOf } from "./holdings.ts";
 import type { JobSpec, Parcel, SavedState } from "./messages.ts";
 
 export interface Wiring {
@@ -29,7 +35,9 @@ export class Pipeline {
   /** The operators of SELECTs without FROM. */
   readonly constants: Operator[] = [];
   readonly receivers = new Map<number, ExchangeReceiver>();
-  private readonly stateful: StatefulOperator[] = [];
+  private readonly holders: Holder[] = [];
+  private readonly partials: Holder[] = [];
+  private readonly loads = new Map<Node, readonly [exchange: number, ShardLoad]>();
   private readonly spec: JobSpec;
   private readonly wiring: Wiring;
   private readonly nodes: readonly Node[];
@@ -45,7 +53,21 @@ export class Pipeline {
   }
 
   stateBytes(): number {
-    return this.stateful.reduce((total, operator) => total + operator.byteSize(), 0);
+    return this.holders.reduce((total, { operator }) => total + operator.byteSize(), 0);
+  }
+
+  holdings(): Holdings {
+    return { ...holdingsOf([...this.holders, ...this.partials], this.nodes), loads: this.takeLoads() };
+  }
+
+  takeLoads(): [number, Load][] {
+    return [...this.loads.values()].map(([exchange, load]) => [exchange, load.take()]);
+  }
+
+  /** Only rows of the inputs count as filtered, and not the results of an aggregate. */
+  private hostFor(node: Node): Host {
+    const isOfInputs = this.spec.isWatched && !nodesUnder(node).some((each) => aggregationOf(each));
+    return { ...this.wiring.host, countsFiltered: isOfInputs };
   }
 
   private build(node: Node, next: Operator): void {
@@ -60,15 +82,21 @@ export class Pipeline {
     const { host, lane } = this.wiring;
     switch (node.kind) {
       case "compute":
-        return new ComputeOperator(node, next, host);
+        return new ComputeOperator(node, next, this.hostFor(node));
       case "clock":
         return clockOperator(node, next, host, this.wiring.turnsFor(node));
       case "hold":
         return holdOperator(node.ms, next);
       case "partialAggregate":
-        return new PartialAggregateOperator(node, next, host);
+        return this.partialAggregate(node, next);
       case "finalAggregate":
-        return this.checkpointed(node, node.input, new FinalAggregateOperator(node, next, host));
+        return this.checkpointed(
+          node,
+          node.input,
+          node.correction
+            ? new CorrectingAggregateOperator(node, node.correction, next, host)
+            : new FinalAggregateOperator(node, next, host),
+        );
       case "sort":
         if (node.isPartial) return partialSortOperator(node, next);
         // Only the first lane gets rows, so the others must not hold its watermark back.
@@ -88,11 +116,36 @@ export class Pipeline {
         if (node.isLocal) return next;
         const exchange = this.nodes.indexOf(node);
         this.receivers.set(exchange, new ExchangeReceiver(this.spec.laneCount, next));
-        return new ExchangeSender(node, this.spec.laneCount, (to, contents) =>
+        const load =
+          this.spec.isWatched && !node.routing.isBroadcast ? new ShardLoad(node.routing, node.columns) : undefined;
+        if (load) this.loads.set(node.input, [exchange, load]);
+        // A partial aggregate knows how many rows each of its states stands for.
+        const ofRows = node.input.kind === "partialAggregate" ? undefined : load;
+        return new ExchangeSender(node, this.spec.laneCount, ofRows, (to, contents) =>
           this.wiring.send(to, { exchange, from: lane, ...contents }),
         );
       }
     }
+  }
+
+  private partialAggregate(node: PartialAggregate, next: Operator): Operator {
+    const [exchange, load] = this.loads.get(node) ?? [];
+    const operator = new PartialAggregateOperator(node, next, this.hostFor(node), load);
+    const { table } = operator;
+    const stage = exchange === undefined ? undefined : (this.nodes[exchange] as Exchange);
+    if (stage === undefined) return operator;
+    const shown: Holder["operator"] = {
+      snapshot: ({ saveRows }) => table.showKeys(saveRows),
+      byteSize: () => table.byteSize,
+    };
+    this.partials.push({
+      node,
+      operator: shown,
+      stage,
+      router: new Router(stage.routing, node.columns),
+      shards: stage.routing.shards,
+    });
+    return operator;
   }
 
   /** Restores the operator's shards, and saves them at each checkpoint. */
@@ -103,7 +156,6 @@ export class Pipeline {
   ): Operator {
     const { restored, laneCount } = this.spec;
     const index = this.nodes.indexOf(node);
-    this.stateful.push(operator);
     const before = restored?.get(index);
     for (const [shard, batches] of before?.shards ?? []) {
       if (routing.isBroadcast || shard % laneCount === this.wiring.lane)
@@ -111,6 +163,8 @@ export class Pipeline {
     }
     if (before !== undefined) operator.restore(before.progress);
     const router = new Router(routing, columns);
+    const stage = nodesUnder(node).findLast((each) => each.kind === "exchange" && !each.isLocal);
+    this.holders.push({ node, operator, stage, router, shards: routing.shards });
     return {
       push: (batch) => operator.push(batch),
       advance: (watermark, pulse) => {

@@ -1,4 +1,5 @@
 import { isUtf8 } from "node:buffer";
+import type { IncomingMessage } from "node:http";
 import type { Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import type { FastifyRequest } from "fastify";
@@ -9,33 +10,52 @@ import { checkRequestSize } from "../database/wire.ts";
 
 /** Reads request bodies, within one limit for each and another for all that are on their way in. */
 export class Bodies {
+  private readonly mostBytes: number;
   private heldBytes = 0;
 
-  async read({ headers }: FastifyRequest, payload: Readable): Promise<Buffer> {
-    const encoding = headers["content-encoding"]?.toLowerCase() ?? "identity";
-    if (encoding !== "identity" && encoding !== "gzip") fail("bad_encoding", "a body is plain or gzip");
-    checkRequestSize(Number(headers["content-length"]));
-    const source = encoding === "gzip" ? payload.pipe(createGunzip()) : payload;
-    payload.on("error", (error) => source.destroy(error));
+  constructor(mostBytes: number = LIMITS.requestBytes) {
+    this.mostBytes = mostBytes;
+  }
+
+  read(request: IncomingMessage): Promise<Buffer> {
     const chunks: Buffer[] = [];
     let size = 0;
-    try {
+    return new Promise<Buffer>((resolve, reject) => {
+      const encoding = request.headers["content-encoding"]?.toLowerCase() ?? "identity";
+      if (encoding !== "identity" && encoding !== "gzip") fail("bad_encoding", "a body is plain or gzip");
+      checkRequestSize(Number(request.headers["content-length"]), this.mostBytes);
+      const source: Readable = encoding === "gzip" ? request.pipe(createGunzip()) : request;
       // The socket must outlive a refusal, to carry it.
-      for await (const chunk of source.iterator({ destroyOnReturn: source !== payload })) {
+      const refuse = (error: unknown): void => {
+        source.off("data", take);
+        if (source !== request) source.destroy();
+        reject(
+          error instanceof TidemarkError
+            ? error
+            : new TidemarkError({
+                code: "bad_request",
+                message: `the body cannot be read: ${(error as Error).message}`,
+              }),
+        );
+      };
+      const take = (chunk: Buffer): void => {
         size += chunk.length;
         this.heldBytes += chunk.length;
-        checkRequestSize(size);
-        if (this.heldBytes > LIMITS.pendingBytes)
-          fail("overloaded", "too much is being sent at once", undefined, "try again shortly");
         chunks.push(chunk);
-      }
-      return Buffer.concat(chunks, size);
-    } catch (error) {
-      if (error instanceof TidemarkError) throw error;
-      return fail("bad_request", `the body cannot be read: ${(error as Error).message}`);
-    } finally {
-      this.heldBytes -= size;
-    }
+        try {
+          checkRequestSize(size, this.mostBytes);
+          if (this.heldBytes > LIMITS.pendingBytes)
+            fail("overloaded", "too much is being sent at once", undefined, "try again shortly");
+        } catch (error) {
+          refuse(error);
+        }
+      };
+      request.on("error", refuse);
+      source
+        .on("data", take)
+        .on("error", refuse)
+        .on("end", () => resolve(chunks.length === 1 ? chunks[0] : Buffer.concat(chunks)));
+    }).finally(() => (this.heldBytes -= size));
   }
 }
 

@@ -1,7 +1,8 @@
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import type { Collector } from "../collector/collector.ts";
 import type { Engine } from "../database/engine.ts";
 
-export function metricsOf({ schema, views, subscriptions }: Engine) {
+export function metricsOf({ schema, views, subscriptions }: Engine, collector: Collector) {
   const registry = new Registry();
   const registers = [registry];
   const gauge = (name: string, help: string, label: string | undefined, read: () => [string, number][]) =>
@@ -33,10 +34,14 @@ export function metricsOf({ schema, views, subscriptions }: Engine) {
   perStream("rows", "Rows on the disk", "rowCount");
   perStream("bytes", "Bytes on the disk", "byteSize");
   perView("backlog_rows", "Rows that the view has yet to read", (view) => view.backlog);
-  perView("late_rows", "Rows that came after their window closed", (view) => view.counts.late);
-  perView("rejected_rows", "Rows on which an expression failed", (view) => view.counts.rejected);
+  perView("late_rows", "Rows that came after their window closed", (view) => view.activity.counts.late);
+  perView("corrected_rows", "Late rows that the view has taken in", (view) => view.activity.counts.corrected);
+  perView("rejected_rows", "Rows on which an expression failed", (view) => view.activity.counts.rejected);
   perView("state_bytes", "Memory held by the view's state", (view) => view.stateBytes);
   perView("failed", "1 if the view has stopped on a failure", (view) => (view.failure ? 1 : 0));
+  gauge("tidemark_collected_events", "Events since the start: stored, dropped as retries, or failed", "outcome", () =>
+    Object.entries(collector.counts),
+  );
   gauge("tidemark_running_queries", "Queries that have a reader", undefined, () => [["", subscriptions.size]]);
   gauge("process_resident_memory_bytes", "Resident memory", undefined, () => [["", process.memoryUsage.rss()]]);
   return {

@@ -44,6 +44,26 @@ export const DESCRIPTIONS = {
       default: refusal,
     },
   },
+  import: {
+    summary:
+      "Stores the rows of a file from number `from` to `to`, unless it has them, and says how far the file has come",
+    security,
+    querystring: {
+      type: "object",
+      properties: { from: { type: "integer" }, to: { type: "integer" }, restart: { type: "boolean" } },
+    },
+    body: { content: { "application/x-ndjson": TEXT } },
+  },
+  replay: {
+    summary:
+      "Tries failed events again: those that meet the condition `where`, with their payload as the expression `payload` gives it",
+    security,
+    body: {
+      content: {
+        "application/json": { schema: { type: "object", properties: { where: TEXT.schema, payload: TEXT.schema } } },
+      },
+    },
+  },
   events: {
     summary: "Stores rows, all or none, and answers once they are on the disk",
     security,

@@ -1,12 +1,19 @@
 import { unescape as unescapeKey } from "node:querystring";
 import swagger from "@fastify/swagger";
 import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest, LogController } from "fastify";
+import type { Collector } from "../collector/collector.ts";
+import type { Replay } from "../collector/replay.ts";
+import { replayFailures } from "../collector/replay.ts";
 import { fail } from "../data/errors.ts";
+import { Turns } from "../data/turns.ts";
 import type { Engine } from "../database/engine.ts";
+import { importRows } from "../database/imports.ts";
 import { rowsFromWire, TYPED_JSON } from "../database/wire.ts";
 import { type Access, gateOf } from "./access.ts";
 import { Bodies, bodyOf, mediaTypeOf, readJson } from "./bodies.ts";
+import type { CollectorRoute } from "./collector-route.ts";
 import { failureOf } from "./failures.ts";
+import { closeConnectionsSoon, httpServer } from "./http-server.ts";
 import { metricsOf } from "./metrics.ts";
 import { DESCRIPTIONS } from "./route-descriptions.ts";
 import { SqlRoute } from "./sql-route.ts";
@@ -15,23 +22,29 @@ export interface ServerOptions {
   readonly token: string;
   readonly version: string;
   readonly logLevel: string;
+  readonly collector: Collector;
+  /** Unless the collector has a port of its own. */
+  readonly collectorRoute: CollectorRoute | undefined;
 }
 
 const REQUEST_TIMEOUT_MS = 300_000;
-const SHUTDOWN_GRACE_MS = 10_000;
 const CSV_TYPES = ["text/csv", "application/csv", "text/tab-separated-values"];
 
 export async function createServer(engine: Engine, options: ServerOptions): Promise<FastifyInstance> {
   const app = Fastify({
     logger: { level: options.logLevel, stream: process.stderr },
     logController: new LogController({ disableRequestLogging: true }),
-    requestTimeout: REQUEST_TIMEOUT_MS,
+    serverFactory: (handler) =>
+      httpServer(
+        (request, response) => options.collectorRoute?.take(request, response) || handler(request, response),
+        REQUEST_TIMEOUT_MS,
+      ),
     frameworkErrors: (error, _, reply: FastifyReply) => reply.code(400).send({ error: failureOf(error).details }),
     routerOptions: { maxParamLength: 2000 },
   });
   const gate = gateOf(engine, options.token);
   const accessOf = ({ headers }: FastifyRequest) => gate(headers.authorization);
-  const metrics = metricsOf(engine);
+  const metrics = metricsOf(engine, options.collector);
   const sqlRoute = new SqlRoute(engine, accessOf);
   const bodies = new Bodies();
   engine.onTrouble = (error) => app.log.error(error);
@@ -39,9 +52,7 @@ export async function createServer(engine: Engine, options: ServerOptions): Prom
   // The schemas only describe: bodies reach the routes as bytes.
   app.setValidatorCompiler(() => () => true).setSerializerCompiler(() => JSON.stringify);
   app.removeAllContentTypeParsers();
-  app.addContentTypeParser("*", (request: FastifyRequest, payload: FastifyRequest["raw"]) =>
-    bodies.read(request, payload),
-  );
+  app.addContentTypeParser("*", (request: FastifyRequest) => bodies.read(request.raw));
   await app.register(swagger, {
     openapi: {
       info: { title: "Tidemark", version: options.version },
@@ -65,9 +76,7 @@ export async function createServer(engine: Engine, options: ServerOptions): Prom
   });
   app.addHook("preClose", async () => {
     sqlRoute.endLiveQueries();
-    // A connection that was busy when the shutdown began would otherwise be kept alive.
-    setInterval(() => app.server.closeIdleConnections(), 20).unref();
-    setTimeout(() => app.server.closeAllConnections(), SHUTDOWN_GRACE_MS).unref();
+    closeConnectionsSoon(app.server);
   });
 
   /** The token is checked before the body is read. */
@@ -102,6 +111,20 @@ export async function createServer(engine: Engine, options: ServerOptions): Prom
       : stream.writeBody(bodyOf(request), CSV_TYPES.includes(type), how));
     metrics.ingestedRows.inc({ stream: stream.name }, rows);
     return { rows, duplicate: isDuplicate };
+  });
+  app.post("/v1/streams/:name/imports/:id", route("import", "ingest"), (request) => {
+    const { name, id } = request.params as { name: string; id: string };
+    const { from, to, restart } = request.query as Record<string, string | undefined>;
+    return importRows(
+      engine.writable({ text: name }),
+      { id, from: Number(from ?? 0), to: Number(to ?? 0), restarts: restart === "true" },
+      bodyOf(request),
+    );
+  });
+  const replays = new Turns();
+  app.post("/v1/failed-events/replay", route("replay"), (request) => {
+    const { where, payload } = readJson(request, (text): Replay => ({ ...JSON.parse(text || "{}") }));
+    return replays.take(() => replayFailures(options.collector, { where, payload }));
   });
   return app;
 }

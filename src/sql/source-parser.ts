@@ -2,7 +2,7 @@
 
 import { fail } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
-import type { Expr, Join, Partitioning, SessionBounds, Source, Table } from "./ast.ts";
+import type { Expr, Join, Name, Partitioning, SessionBounds, Source, Table } from "./ast.ts";
 import type { Cursor } from "./cursor.ts";
 import { parseExpression, parseExpressions } from "./expression-parser.ts";
 import { parseMatch } from "./match-parser.ts";
@@ -60,6 +60,11 @@ function parseSource(cursor: Cursor): Source {
   }
 }
 
+export function parseSystemTable(cursor: Cursor): Name | undefined {
+  const name = cursor.accept("system .") ? cursor.anyName("the name of a system table") : undefined;
+  return name && { ...name, text: `system.${name.text}` };
+}
+
 function parseTable(cursor: Cursor): Table {
   if (cursor.at("(")) return { kind: "subquery", query: cursor.parenthesized(cursor.parseQuery) };
   if (cursor.peek().kind === "string") {
@@ -71,7 +76,7 @@ function parseTable(cursor: Cursor): Table {
     );
   }
   cursor.accept("default .");
-  const name = cursor.at("[") ? cursor.anyName("an input") : cursor.name("an input");
+  const name = parseSystemTable(cursor) ?? (cursor.at("[") ? cursor.anyName("an input") : cursor.name("an input"));
   if (!cursor.at("(")) return { kind: "named", name };
   const lower = name.text.toLowerCase();
   if (lower === "numbers")

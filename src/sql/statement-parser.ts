@@ -5,6 +5,7 @@ import type { ColumnDefinition, CreateFunction, Expr, Insert, Name, Setting, Sta
 import type { Cursor } from "./cursor.ts";
 import { parseExpression, parseExpressions, parseLambda, parseQuotedSql } from "./expression-parser.ts";
 import { parseQuery, parseSetting } from "./query-parser.ts";
+import { parseSystemTable } from "./source-parser.ts";
 import { parseType } from "./type-parser.ts";
 
 export function parseStatement(cursor: Cursor): Statement {
@@ -46,7 +47,7 @@ export function parseStatement(cursor: Cursor): Statement {
     return { kind: "describe", name: cursor.anyName("a name"), asSql: true };
   }
   if (cursor.accept("describe") || cursor.accept("desc"))
-    return { kind: "describe", name: cursor.anyName("a name"), asSql: false };
+    return { kind: "describe", name: parseSystemTable(cursor) ?? streamName(cursor), asSql: false };
   cursor.accept("system");
   for (const verb of ["pause", "resume", "unpause"]) {
     if (!cursor.accept(verb)) continue;

@@ -12,6 +12,11 @@ export interface ColumnRecord {
   readonly since: number;
 }
 
+export type ColumnSql = Pick<ColumnRecord, "name" | "sql">;
+
+export const columnsSql = (types: Readonly<Record<string, string>>): ColumnSql[] =>
+  Object.entries(types).map(([name, type]) => ({ name, sql: `${name} ${type}` }));
+
 export interface StreamRecord {
   readonly id: number;
   readonly salt: number;
@@ -23,6 +28,10 @@ export interface StreamRecord {
   readonly ttl?: Interval | undefined;
   readonly primaryKey?: readonly string[] | undefined;
   readonly isRandom?: boolean | undefined;
+  /** The collector fills it. */
+  readonly isCollected?: boolean | undefined;
+  /** The views that correct it give every version of a result the same time. */
+  readonly hasLastingTimes?: boolean | undefined;
 }
 
 export interface MaterializationRecord {
@@ -31,6 +40,10 @@ export interface MaterializationRecord {
   readonly target: number;
   readonly ownsTarget: boolean;
   readonly isPaused: boolean;
+  /** Whether it corrects its own windows, only passes on the corrections that it reads, or neither. */
+  readonly corrections?: "makes" | "follows" | undefined;
+  /** Why it leaves late rows out. */
+  readonly warning?: string | undefined;
 }
 
 export interface ViewRecord {

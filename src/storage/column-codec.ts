@@ -18,17 +18,22 @@ export class ColumnBuilder {
     const { column, length } = this;
     column.reserve(length + count);
     const { tags, numbers, spans, heap } = column;
+    this.length += count;
+    if (source === undefined) {
+      tags.fill(NULL_TAG, length, this.length);
+      numbers.fill(0, length, this.length);
+      spans.fill(heap.used, length, this.length);
+      return;
+    }
     for (let i = 0, row = length; i < count; i++, row++) {
-      const tag = source === undefined ? NULL_TAG : source.tags[i];
+      const tag = source.tags[i];
       tags[row] = tag === OBJECT_TAG ? JSON_TAG : tag;
       // Cells that have no number are zeroed, so that nothing left over in memory reaches the disk.
-      numbers[row] = tag === NULL_TAG || tag >= TEXT_TAG ? 0 : (source as Column).numbers[i];
-      if (tag === OBJECT_TAG) heap.appendText(jsonText(cellValue(source as Column, i)));
-      else if (tag >= TEXT_TAG)
-        heap.append((source as Column).heap, (source as Column).spans[2 * i], (source as Column).spans[2 * i + 1]);
+      numbers[row] = tag === NULL_TAG || tag >= TEXT_TAG ? 0 : source.numbers[i];
+      if (tag === OBJECT_TAG) heap.appendText(jsonText(cellValue(source, i)));
+      else if (tag >= TEXT_TAG) heap.append(source.heap, source.spans[2 * i], source.spans[2 * i + 1]);
       spans[row] = heap.used;
     }
-    this.length += count;
   }
 
   /** Appends the stored form, and starts afresh. */

@@ -49,27 +49,31 @@ export async function createFolder(folder: string): Promise<void> {
   if (mkdirSync(folder, { recursive: true, mode: 0o700 }) !== undefined) await syncFolder(dirname(folder));
 }
 
+const MOST_OPEN_FILES = 32;
+
 export function folderDisk(folder: string): Disk {
   const pathOf = (name: string) => join(folder, name);
   // Reads in a row share a descriptor, as opening a file costs as much as reading a column.
-  let lastRead: { name: string; descriptor: number } | undefined;
+  const descriptors = new Map<string, number>();
   const forget = () => {
-    if (lastRead !== undefined) closeSync(lastRead.descriptor);
-    lastRead = undefined;
+    for (const descriptor of descriptors.values()) closeSync(descriptor);
+    descriptors.clear();
   };
   return {
     folder,
     names: () => readdirSync(folder),
     size: (name) => statSync(pathOf(name)).size,
     read(name, buffer, position) {
-      if (lastRead?.name !== name) {
-        forget();
-        lastRead = { name, descriptor: openSync(pathOf(name), "r") };
+      let descriptor = descriptors.get(name);
+      if (descriptor === undefined) {
+        if (descriptors.size >= MOST_OPEN_FILES) forget();
+        descriptor = openSync(pathOf(name), "r");
+        descriptors.set(name, descriptor);
         queueMicrotask(forget);
       }
       let filled = 0;
       for (let last = 1; last > 0 && filled < buffer.length; filled += last) {
-        last = readSync(lastRead.descriptor, buffer, filled, buffer.length - filled, position + filled);
+        last = readSync(descriptor, buffer, filled, buffer.length - filled, position + filled);
       }
       return filled;
     },

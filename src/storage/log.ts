@@ -33,6 +33,7 @@ export interface TimeRange {
   readonly max: number;
 }
 
+export const ALL_TIME: TimeRange = { min: -Infinity, max: Infinity };
 export const USUAL_SEGMENT_BYTES = 32 * 2 ** 20;
 /** Rows that are wider than this are read in smaller runs. */
 const USUAL_ROW_BYTES = 128;
@@ -51,7 +52,7 @@ export class Log {
   readonly marks = new Map<string, unknown>();
   /** Each hears of every frame, once it is durable or has failed. */
   readonly listeners = new Set<() => void>();
-  private readonly disk: Disk;
+  readonly disk: Disk;
   private readonly keys = new Set<string>();
   private readonly pendingKeys = new Map<string, Promise<void>>();
   private readonly drafts: FrameDraft[] = [];
@@ -62,7 +63,8 @@ export class Log {
   private isClosed = false;
   private readonly turns = new Turns();
 
-  private constructor(disk: Disk, identity: LogIdentity) {
+  /** A log that has no files yet. */
+  constructor(disk: Disk, identity: LogIdentity) {
     this.disk = disk;
     this.identity = identity;
   }
@@ -220,7 +222,7 @@ export class Log {
 
   /** The append of the first stored row at or after this position, if there is one. */
   appendAt(position: number): AppendInfo | undefined {
-    const found = this.extentFrom(position, this.end, 0, { min: -Infinity, max: Infinity });
+    const found = this.extentFrom(position, this.end, 0, ALL_TIME);
     if (found === undefined) return undefined;
     const reader = found.segment.reader();
     let frame = reader.frameAt(found.extent.offset);

@@ -21,10 +21,13 @@ export async function serve(folder, { args = [], token = TOKEN } = {}) {
   };
   onTestFinished(() => stop());
   const failed = server.done.then(({ stderr }) => Promise.reject(new Error(stderr)));
-  const [url] = /http:[^;]+/.exec(await Promise.race([server.until((text) => text.includes("\n")), failed]));
+  const [url, collectorUrl = url] = (await Promise.race([server.until((text) => text.includes("\n")), failed])).match(
+    /http:[^;]+/g,
+  );
   const post = (path, body, headers = {}) =>
     fetch(url + path, { method: "POST", body, headers: { authorization: `Bearer ${token}`, ...headers } });
-  return { url, post, stop };
+  const rows = async (sql) => (await (await post("/v1/sql", sql)).text()).split("\n").filter(Boolean).map(JSON.parse);
+  return { url, collectorUrl, post, rows, stop };
 }
 
 export const rowsOf = async (db, sql, params) => (await db.query(sql, { params, rowMode: "array" })).toArray();

@@ -7,6 +7,7 @@ import { LIMITS } from "../../data/limits.ts";
 import { spellingOf } from "../../data/names.ts";
 import { TEXT_TAG } from "../../data/tags.ts";
 import { isNumber, type RecordValue } from "../../data/value.ts";
+import { DERIVED_TIME, ENRICHED_HEAD, ENRICHED_LAYOUT, isEnrichedTsv } from "../../formats/canonical-event.ts";
 import { type CsvHead, sniffCsv } from "../../formats/csv-sniffer.ts";
 import type { Decoder } from "../../formats/decoder.ts";
 import { createDecoder } from "../../formats/decoders.ts";
@@ -107,15 +108,18 @@ export class FileInput {
     );
     const markLength = head.bytes.toString("utf8", 0, 3) === "\ufeff" ? 3 : 0;
     const text = wholeLines(head, markLength);
+    const isEnriched = settings.header !== true && isEnrichedTsv(text);
     const format =
-      settings.input_format ??
+      (isEnriched ? "tsv" : settings.input_format) ??
       formatOfPath(origin.label) ??
       (/^\s*\[\s*[{\]]|^\s*\{|^(?:.*\n){1,3}\{"/.test(text) ? "json" : "csv");
     const isEmpty = head.isWhole && text.trim() === "";
     const isCsv = (format === "csv" || format === "tsv") && !isEmpty;
-    const csv = isCsv
-      ? sniffCsv(text, { path: origin.label, settings, declared, usualDelimiter: format === "tsv" ? "\t" : "," })
-      : undefined;
+    const csv = isEnriched
+      ? ENRICHED_HEAD
+      : isCsv
+        ? sniffCsv(text, { path: origin.label, settings, declared, usualDelimiter: format === "tsv" ? "\t" : "," })
+        : undefined;
     const skipped = csv
       ? csv.preamble.split("\n").length - (/(^|\n)$/.test(csv.preamble) ? 1 : 0)
       : (settings.skip_lines ?? 0);
@@ -191,6 +195,7 @@ export class FileInput {
 
   layoutOf({ csv, isDocument }: FilePart): Layout {
     if (csv === undefined) return { format: "json", isDocument, twinKeys: [...this.twins] };
+    if (csv === ENRICHED_HEAD) return ENRICHED_LAYOUT;
     const { delimiter, headerLine, trims } = csv;
     return {
       format: "csv",
@@ -206,7 +211,9 @@ export class FileInput {
   }
 
   get profile(): InputProfile {
-    const { name, settings, eventTime, isLive } = this.options;
+    const { name, isLive } = this.options;
+    const isEnriched = this.parts.some(({ csv }) => csv === ENRICHED_HEAD);
+    const { settings, eventTime = isEnriched ? DERIVED_TIME : undefined } = this.options;
     return {
       name,
       fields: this.evidence.names.map((field) => ({

@@ -4,12 +4,16 @@ import { allRows, type Batch } from "../../data/batch.ts";
 import type { Interval } from "../../data/calendar.ts";
 import { cellValue } from "../../data/cells.ts";
 import { jsonText } from "../../data/convert.ts";
+import { NULL_TAG } from "../../data/tags.ts";
 import { UTC } from "../../data/zone.ts";
+import { isHiddenField } from "../../plan/catalog.ts";
 import type { ColumnSource, Plan } from "../../plan/nodes.ts";
+import { isCorrecting } from "../../plan/nodes.ts";
 import type { LaneConnectors, Piece, ReadResult, SourceReader } from "../../runtime/interfaces.ts";
 import type { Disk } from "../../storage/disk.ts";
 import { APPEND_COLUMN, ARRIVAL_COLUMN, FrameRows, STAMP_COLUMN } from "../../storage/frame-rows.ts";
 import { FrameReader, POSITION_COLUMN, TIME_COLUMN } from "../../storage/frames.ts";
+import { LaneArchive } from "../../storage/lane-archive.ts";
 
 export interface StreamPayload {
   readonly segment: string;
@@ -20,6 +24,8 @@ export interface StreamPayload {
   readonly from: number;
   readonly to: number;
   readonly isHistory: boolean;
+  /** Set if some rows take others back. A plan that does not read this column gets none of those. */
+  readonly signColumn: number | undefined;
   /** Set if some rows may be too old: those before `minTime`, and those that had outlived the TTL when they arrived. */
   readonly age: { readonly minTime: number; readonly ttl: Interval | undefined } | undefined;
 }
@@ -46,8 +52,15 @@ const DERIVED_COLUMNS: Partial<Record<ColumnSource["kind"], number>> = {
 export const expiryAt = (now: number, ttl: Interval | undefined): number =>
   ttl ? UTC.add(now, -ttl.count, ttl.unit) : -Infinity;
 
-export function streamConnectors(plan: Plan, disk: Disk, now: () => number): LaneConnectors {
-  return { reader: new StreamReader(plan, disk), encoderFor: () => undefined, now };
+/** `disks` has each input's, where not all are in the data folder. */
+export function streamConnectors(
+  plan: Plan,
+  disk: Disk,
+  now: () => number,
+  disks = plan.inputs.map(() => disk),
+): LaneConnectors {
+  const archive = isCorrecting(plan) ? new LaneArchive(disk) : undefined;
+  return { reader: new StreamReader(plan, disks), encoderFor: () => undefined, now, archive };
 }
 
 const columnId = (source: ColumnSource): number =>
@@ -55,25 +68,27 @@ const columnId = (source: ColumnSource): number =>
 
 class StreamReader implements SourceReader {
   private readonly plan: Plan;
-  private readonly disk: Disk;
-  private readonly inputs: readonly { readonly ids: readonly number[]; readonly rows: FrameRows }[];
+  private readonly inputs: readonly {
+    readonly ids: readonly number[];
+    readonly rows: FrameRows;
+    readonly disk: Disk;
+  }[];
 
-  constructor(plan: Plan, disk: Disk) {
+  constructor(plan: Plan, disks: readonly Disk[]) {
     this.plan = plan;
-    this.disk = disk;
-    this.inputs = plan.inputs.map(({ columns }) => {
+    this.inputs = plan.inputs.map(({ columns }, input) => {
       const ids = columns.map(({ source }) => columnId(source));
-      return { ids, rows: new FrameRows(ids) };
+      return { ids, rows: new FrameRows(ids), disk: disks[input] };
     });
   }
 
   private decode(
-    { segment, salt, offset, nextOffset, from, to, isHistory, age }: StreamPayload,
-    ids: readonly number[],
-    rows: FrameRows,
+    { segment, salt, offset, nextOffset, from, to, isHistory, age, signColumn }: StreamPayload,
+    { ids, rows, disk }: StreamReader["inputs"][number],
   ): void {
-    const reader = new FrameReader(this.disk, segment, salt, nextOffset);
-    rows.clear(age ? [TIME_COLUMN, ARRIVAL_COLUMN] : []);
+    const reader = new FrameReader(disk, segment, salt, nextOffset);
+    const unread = signColumn === undefined || ids.includes(signColumn) ? [] : [signColumn];
+    rows.clear(age ? [TIME_COLUMN, ARRIVAL_COLUMN, ...unread] : unread);
     for (let at = offset; at < nextOffset; ) {
       const frame = reader.frameAt(at);
       if (frame.end > from && frame.first < to) rows.add(reader, frame);
@@ -86,6 +101,8 @@ class StreamReader implements SourceReader {
       const [times, arrivals] = [TIME_COLUMN, ARRIVAL_COLUMN].map((id) => rows.column(id).numbers);
       rows.retain((row) => times[row] >= age.minTime && times[row] >= expiryAt(arrivals[row], age.ttl));
     }
+    for (const { tags, numbers } of unread.map((id) => rows.column(id)))
+      rows.retain((row) => tags[row] === NULL_TAG || numbers[row] > 0);
     if (isHistory && ids.includes(APPEND_COLUMN)) negate(rows.column(APPEND_COLUMN).numbers, rows.length);
   }
 
@@ -93,7 +110,7 @@ class StreamReader implements SourceReader {
     const payload = piece.payload as StreamPayload | RandomPayload;
     const { ids, rows } = this.inputs[piece.part];
     if ("now" in payload) rows.makeUp(payload.from, payload.to, payload.now);
-    else this.decode(payload, ids, rows);
+    else this.decode(payload, this.inputs[piece.part]);
     const positions = rows.column(POSITION_COLUMN).numbers;
     const batch: Batch = {
       length: rows.length,
@@ -114,7 +131,9 @@ class StreamReader implements SourceReader {
     return jsonText(
       new Map(
         columns.flatMap(({ ref, source }, i) =>
-          source.kind === "stored" ? [[ref.label, cellValue(batch.columns[i], row)] as const] : [],
+          source.kind === "stored" && !isHiddenField(ref.label)
+            ? [[ref.label, cellValue(batch.columns[i], row)] as const]
+            : [],
         ),
       ),
     );

@@ -7,6 +7,7 @@ import type { Interval } from "../../data/calendar.ts";
 import { fail } from "../../data/errors.ts";
 import type { Offer, Source } from "../../runtime/interfaces.ts";
 import type { Log, TimeRange } from "../../storage/log.ts";
+import { ALL_TIME } from "../../storage/log.ts";
 import type { Extent, Segment } from "../../storage/segment.ts";
 import { expiryAt, type StreamPayload } from "./stream-reader.ts";
 
@@ -30,9 +31,8 @@ export interface Readable {
   readonly ttl: Interval | undefined;
   /** Rows before this position have been removed to keep the stream within its size. */
   readonly trimmedBefore: number;
+  readonly signColumn: number | undefined;
 }
-
-const ALL_TIME: TimeRange = { min: -Infinity, max: Infinity };
 
 export class StreamSource implements Source {
   readonly input: number;
@@ -141,6 +141,7 @@ export class StreamSource implements Source {
       from,
       to: this.position,
       isHistory,
+      signColumn: stream.signColumn,
       age,
     };
     // Sizes are given in rows' worth of a usual piece, so that a round has as many pieces as it would of a file.

@@ -1,0 +1,222 @@
+/** `tidemark import`: runs each file through the usual readers, and sends its rows to a stream in parts. */
+
+import { createHash, randomUUID } from "node:crypto";
+import { createReadStream, openSync, writeSync } from "node:fs";
+import type { FileSink } from "../connectors/files/file-sinks.ts";
+import type { Origin } from "../connectors/files/origin.ts";
+import { spooled } from "../connectors/files/origin.ts";
+import { fail } from "../data/errors.ts";
+import { NEWLINE } from "../data/json-scan.ts";
+import { byName } from "../data/names.ts";
+import type { Database } from "../database/database.ts";
+import { planOnFiles } from "../database/files/file-plan.ts";
+import type { FileRequest } from "../database/files/file-request.ts";
+import { FileRun } from "../database/files/file-run.ts";
+import type { LocatedIncident } from "../database/files/incident-log.ts";
+import type { ColumnInfo } from "../database/query.ts";
+import { optionsOf } from "../database/stream-definition.ts";
+import type { InputProfile } from "../plan/catalog.ts";
+import { EVENT_TIME_FIELD } from "../plan/catalog.ts";
+import type { Settings } from "../plan/settings.ts";
+import { Threads } from "../runtime/threads.ts";
+import { parseScript } from "../sql/script-parser.ts";
+import { quotedName } from "../sql/sql-text.ts";
+import { requestOf } from "./arguments.ts";
+import type { Connection } from "./connection.ts";
+import { connectionFor } from "./connection.ts";
+import type { Flags, ServerFlags } from "./flags.ts";
+import { REJECTED_ROWS, SUCCEEDED } from "./flags.ts";
+import { counted, reportFailure, say } from "./messages.ts";
+
+export type ImportFlags = Flags & ServerFlags & { readonly again?: boolean };
+
+const PART_BYTES = 2 * 2 ** 20;
+const REJECTIONS_SHOWN = 5;
+
+interface Tally {
+  stored: number;
+  /** By an earlier run. */
+  skipped: number;
+  retries: number;
+  rejected: number;
+  reject(incident: { file: string | undefined; line?: number | undefined; reason: string; text: string }): void;
+}
+
+/** A file is known by its content, whatever its name. A pipe is new each time. */
+async function idOf({ file }: Origin): Promise<string> {
+  if (file === undefined) return randomUUID();
+  const hash = createHash("sha256");
+  for await (const chunk of createReadStream(file.path, { highWaterMark: 2 ** 20 })) hash.update(chunk);
+  return hash.digest("hex").slice(0, 32);
+}
+
+/** Takes a file's rows as JSON Lines, and passes over those that the stream has. */
+class PartSender implements FileSink {
+  private readonly send: (from: number, to: number, body: Buffer) => Promise<void>;
+  private toSkip: number;
+  private sent: number;
+  private lines: Buffer[] = [];
+  private size = 0;
+  private count = 0;
+  private sending: Promise<void> = Promise.resolve();
+  private earlier: Promise<void> = this.sending;
+
+  constructor(done: number, send: PartSender["send"]) {
+    this.toSkip = this.sent = done;
+    this.send = send;
+  }
+
+  write(_: number, bytes: Uint8Array, done?: () => void): void {
+    const own = Buffer.from(bytes);
+    done?.();
+    let start = 0;
+    for (let end = own.indexOf(NEWLINE) + 1; end > 0; end = own.indexOf(NEWLINE, end) + 1) {
+      if (this.toSkip-- > 0) start = end;
+      else if (++this.count > 0 && this.size + end - start >= PART_BYTES) {
+        this.lines.push(own.subarray(start, end));
+        this.endPart();
+        start = end;
+      }
+    }
+    this.lines.push(own.subarray(start));
+    this.size += own.length - start;
+  }
+
+  private endPart(): void {
+    const [from, to, body] = [this.sent, this.sent + this.count, Buffer.concat(this.lines)];
+    [this.sent, this.lines, this.size, this.count] = [to, [], 0, 0];
+    this.earlier = this.sending;
+    this.sending = this.sending.then(() => this.send(from, to, body));
+    // `drained` and `finish` report it.
+    this.sending.catch(() => {});
+  }
+
+  drained(): Promise<void> {
+    return this.earlier;
+  }
+
+  finish(): Promise<void> {
+    if (this.count > 0) this.endPart();
+    return this.sending;
+  }
+
+  commit(): void {}
+
+  discard(): void {}
+}
+
+/** Text stays as it is written, and times are read as the file spells them, whatever detection makes of either. */
+function sqlFor({ fields, isOpen }: InputProfile, columns: readonly ColumnInfo[]): string {
+  const typed = fields.flatMap(({ name }) => {
+    const { type = "" } = byName(columns).findLoosely(name) ?? {};
+    const own = type.startsWith("date") ? type : type === "string" && !isOpen ? type : undefined;
+    return own ? `"${name.replaceAll('"', '""')}" ${own}` : [];
+  });
+  return `${typed.length > 0 ? `create table input (${typed.join(", ")});` : ""} select * from input`;
+}
+
+/** Such as its time zone. */
+async function settingsOfStream(db: Database, stream: string): Promise<Settings> {
+  const [[sql]] = await (await db.query<string[]>(`show create ${quotedName(stream)}`, { rowMode: "array" })).toArray();
+  const [statement] = parseScript(sql).statements;
+  return statement.kind === "createStream" ? optionsOf(statement.settings).settings : {};
+}
+
+async function columnsOf(
+  db: Database,
+  stream: string,
+  fields: readonly string[],
+  eventTime: string | undefined,
+): Promise<ColumnInfo[]> {
+  const columns = fields.map((name) => `${quotedName(name)} ${name === EVENT_TIME_FIELD ? "datetime64(3)" : "json"}`);
+  const describe = async () => (await db.query<ColumnInfo>(`describe ${quotedName(stream)}`)).toArray();
+  return describe().catch(async (error) => {
+    if (error.code !== "unknown_stream" || fields.length === 0) throw error;
+    const time = eventTime === undefined ? "" : `settings event_time_column = ${quotedName(eventTime)}`;
+    await db.exec(`create stream ${quotedName(stream)} (${columns.join(", ")}) ${time}`);
+    say(`note: made the stream ${stream}, whose columns take values of any type`);
+    return describe();
+  });
+}
+
+async function importFile(
+  { db, importRows }: Connection,
+  stream: string,
+  request: FileRequest,
+  tally: Tally,
+  restarts: boolean,
+): Promise<void> {
+  const [{ origins, ...input }] = request.inputs;
+  // A pipe can be read only once.
+  const origin = await spooled(origins[0]);
+  const own = { ...request, inputs: [{ ...input, origins: [origin] }] };
+  const [sampled] = (await planOnFiles(own)).inputs;
+  const fields = sampled.profile.fields.map(({ name }) => name);
+  const columns = await columnsOf(db, stream, fields, sampled.profile.eventTime);
+  const settings = { ...(await settingsOfStream(db, stream)), ...own.settings };
+  const id = await idOf(origins[0]);
+  const { done } = await importRows(stream, { id, from: 0, to: 0, restarts }, Buffer.alloc(0));
+  tally.skipped += done;
+  const sender = new PartSender(done, async (from, to, body) => {
+    const progress = await importRows(stream, { id, from, to }, body);
+    if (progress.done !== to) fail("in_use", `something else is importing ${origin.label} too`);
+    const lines = progress.rejected.length > 0 ? body.toString().split("\n") : [];
+    for (const { row, reason } of progress.rejected)
+      tally.reject({ file: origin.label, reason: `row ${from + row + 1}: ${reason}`, text: lines[row] });
+    tally.stored += progress.stored;
+    tally.retries += to - from - progress.stored - progress.rejected.length;
+  });
+  const planned = await planOnFiles({ ...own, settings, sql: sqlFor(sampled.profile, columns) });
+  for (const warning of planned.warnings) say(`note: ${warning}`);
+  const onRound = (rejected: readonly LocatedIncident[]) => rejected.forEach(tally.reject);
+  await new FileRun(planned, { threads: new Threads(1), standardOutput: () => sender, onRound }).run();
+}
+
+export async function importFiles(stream: string, paths: readonly string[], flags: ImportFlags): Promise<number> {
+  try {
+    const requests = [];
+    for (const path of paths)
+      requests.push(await requestOf("select * from input", { ...flags, input: [`input=${path}`] }));
+    const log = flags.rejected === undefined ? undefined : openSync(flags.rejected, "a");
+    const tally: Tally = {
+      stored: 0,
+      skipped: 0,
+      retries: 0,
+      rejected: 0,
+      reject({ file, line, reason, text }) {
+        if (tally.rejected++ < REJECTIONS_SHOWN)
+          say(`rejected: ${file}${line === undefined ? "" : `:${line}`}: ${reason}`);
+        if (log !== undefined) writeSync(log, `${JSON.stringify({ file, line, reason, row: text })}\n`);
+      },
+    };
+    const connection = await connectionFor(flags);
+    try {
+      for (const {
+        inputs: [input],
+        ...request
+      } of requests)
+        for (const origin of input.origins)
+          await importFile(
+            connection,
+            stream,
+            { ...request, inputs: [{ ...input, origins: [origin] }] },
+            tally,
+            flags.again === true,
+          );
+    } finally {
+      await connection.db.close();
+    }
+    const others = {
+      "there from an earlier import": tally.skipped,
+      "dropped as retries": tally.retries,
+      rejected: tally.rejected,
+    };
+    const counts = Object.entries(others).flatMap(([what, count]) =>
+      count > 0 ? `${counted(count, "row")} ${what}` : [],
+    );
+    say([`${counted(tally.stored, "row")} stored`, ...counts].join(", "));
+    return tally.rejected > 0 ? REJECTED_ROWS : SUCCEEDED;
+  } catch (error) {
+    return reportFailure(error, "", "");
+  }
+}

@@ -1,0 +1,63 @@
+/** Takes a file's rows in parts. How far the file has come is stored in the same write as the rows, so none is stored twice. */
+
+import { fail } from "../data/errors.ts";
+import { Turns } from "../data/turns.ts";
+import type { RowFailure } from "./single-step.ts";
+import type { Stream } from "./stream.ts";
+
+/** The rows from number `from` and before `to`, of the file with this id. */
+export interface ImportPart {
+  readonly id: string;
+  readonly from: number;
+  readonly to: number;
+  /** If so, what has been imported of the file before is forgotten. */
+  readonly restarts?: boolean;
+}
+
+export interface ImportProgress {
+  /** How many rows of the file have been dealt with. */
+  readonly done: number;
+  readonly stored: number;
+  /** By their place in the part. */
+  readonly rejected: readonly RowFailure[];
+}
+
+const WRITER_PREFIX = "import ";
+
+async function forget(stream: Stream, writers: readonly string[]): Promise<void> {
+  if (writers.length > 0)
+    await stream.write(() => {}, { marks: Object.fromEntries(writers.map((writer) => [writer, 0])) });
+}
+
+/** For a stream that has been emptied. */
+export const forgetImports = (stream: Stream): Promise<void> =>
+  forget(
+    stream,
+    [...stream.log.marks.keys()].filter((writer) => writer.startsWith(WRITER_PREFIX)),
+  );
+
+const turnsOf = new WeakMap<Stream, Turns>();
+
+/** A part that does not start where the file has come to is ignored. The body is JSON Lines. */
+export function importRows(
+  stream: Stream,
+  { id, from, to, restarts }: ImportPart,
+  body: Buffer,
+): Promise<ImportProgress> {
+  if (!/^[\w-]{1,64}$/.test(id) || !Number.isSafeInteger(from) || !Number.isSafeInteger(to) || to < from)
+    fail("bad_request", "an import has an id of up to 64 letters and digits, and a rising range of rows");
+  const turns = turnsOf.get(stream) ?? new Turns();
+  turnsOf.set(stream, turns);
+  return turns.take(async () => {
+    const writer = WRITER_PREFIX + id;
+    if (restarts) await forget(stream, [writer]);
+    const done = Number(stream.log.marks.get(writer) ?? 0);
+    let rejected: readonly RowFailure[] = [];
+    if (from !== done || to === from) return { done, stored: 0, rejected };
+    const { rows } = await stream.writeBody(body, false, {
+      marks: { [writer]: to },
+      onFailures: (failures) => (rejected = failures),
+    });
+    return { done: to, stored: rows, rejected };
+  });
+}

@@ -1,0 +1,59 @@
+/** The streams in which views keep the rows that they rejected, and those that were late. */
+
+import { LATEST } from "../data/calendar.ts";
+import type { Value } from "../data/value.ts";
+import { instant } from "../data/value.ts";
+import type { Incident } from "../runtime/interfaces.ts";
+import { columnsSql } from "../storage/catalog-store.ts";
+import type { ViewSetup } from "./materializer.ts";
+import type { Schema } from "./schema.ts";
+import type { Stream } from "./stream.ts";
+
+const PLACE = { view: "string", stream: "string", position: "int64", reason: "string", row: "string" };
+
+export const SET_ASIDE = {
+  rejected: { name: "_tp_rejected", columns: PLACE },
+  late: { name: "_tp_late", columns: { ...PLACE, time: "datetime64(3)", watermark: "datetime64(3)" } },
+} as const;
+
+export type SetAsideKind = keyof typeof SET_ASIDE;
+
+export async function ensureSetAside(schema: Schema): Promise<void> {
+  for (const { name, columns } of Object.values(SET_ASIDE))
+    if (schema.find(name).stream === undefined)
+      await schema.addStream({ name, dialect: "timeplus", settings: [] }, columnsSql(columns));
+}
+
+export const timeOrNull = (ms: number | null | undefined): Value =>
+  Math.abs(ms ?? Infinity) <= LATEST ? instant(ms as number) : null;
+
+/** In the order of the columns of `_tp_late`. */
+export const valuesOfIncident = (
+  owner: string,
+  streams: readonly Stream[],
+  { part, position, reason, text, time, watermark }: Incident,
+): Value[] => [
+  owner,
+  part === undefined ? null : streams[part].name,
+  part === undefined ? null : position,
+  reason,
+  text,
+  timeOrNull(time),
+  timeOrNull(watermark),
+];
+
+/** `positions` is how far the view has read. Rows before its last mark are in the stream already. */
+export async function setAside(
+  kind: SetAsideKind,
+  { id, name, planned, asides }: ViewSetup,
+  incidents: readonly Incident[],
+  positions: readonly number[],
+): Promise<void> {
+  const stream = asides[kind];
+  const done = (stream.log.marks.get(String(id)) ?? []) as readonly number[];
+  const rows = incidents
+    .filter(({ part, position }) => part === undefined || position >= (done[part] ?? 0))
+    .map((incident) => valuesOfIncident(name, planned.streams, incident));
+  const marks = { [id]: positions.map((position, i) => Math.max(position, done[i] ?? 0)) };
+  await stream.write((incoming) => incoming.addValues(Object.keys(SET_ASIDE[kind].columns), rows), { marks });
+}

@@ -1,0 +1,58 @@
+/** Decides, once, whether a new view corrects its results. */
+
+import { crc32 } from "node:zlib";
+import type { Catalog } from "../plan/catalog.ts";
+import { EVENT_TIME_FIELD } from "../plan/catalog.ts";
+import { querySettings } from "../plan/settings.ts";
+import type { Query } from "../sql/ast.ts";
+import { parseScript } from "../sql/script-parser.ts";
+import type { MaterializationRecord, StreamRecord, ViewRecord } from "../storage/catalog-store.ts";
+import type { Materializer } from "./materializer.ts";
+import type { Schema } from "./schema.ts";
+import type { Stream } from "./stream.ts";
+import { CORRECTION_COLUMNS, hasOwnDelta } from "./view-results.ts";
+
+export type TargetChanges = Pick<StreamRecord, "hasLastingTimes">;
+
+interface Decision extends Pick<MaterializationRecord, "corrections" | "warning"> {
+  /** Set if its results can be taken back. */
+  readonly changes?: TargetChanges | undefined;
+}
+
+export const viewFor = (name: string, corrections: MaterializationRecord["corrections"]): Catalog["view"] =>
+  corrections && { tag: `${crc32(name).toString(36)}.`, corrects: corrections === "makes" };
+
+/** `readers` are the views that read the target that it has been given. */
+export function planCorrections(
+  schema: Schema,
+  { name, sql, dialect }: ViewRecord,
+  target: Stream | undefined,
+  readers: readonly Materializer[] = [],
+): Decision {
+  const script = parseScript(sql, dialect);
+  const plannedAs = (corrections: Decision["corrections"]) => schema.plan(script, { view: viewFor(name, corrections) });
+  const { uncorrectable } = plannedAs("makes").plan;
+  const corrections = uncorrectable.length > 0 ? "follows" : "makes";
+  const { plan, streams } = plannedAs(corrections);
+  const [{ columns, correction }] = plan.outputs;
+  const warningFor = (cause: string) =>
+    querySettings(script.statements[0] as Query).late_policy
+      ? undefined
+      : `${name} cannot be corrected, as ${cause}. Rows that are late for it are left out, counted, and kept in _tp_late`;
+  const warning = uncorrectable.length > 0 ? warningFor(`it has ${uncorrectable[0]}`) : undefined;
+  if (correction === undefined) return { corrections, warning };
+  const isUnready = target !== undefined && target.signColumn === undefined && !hasOwnDelta(target);
+  if (isUnready && readers.length > 0)
+    return {
+      warning: warningFor(`the older view ${readers[0].setup.name} reads ${target.name} as a stream that only grows`),
+    };
+  const hasLastingTimes =
+    columns.some((column) => column.name === EVENT_TIME_FIELD) &&
+    !streams.some(({ signColumn, definition }) => signColumn !== undefined && definition.profile.isWriteTimed);
+  return { corrections, warning, changes: { hasLastingTimes } };
+}
+
+export async function takeCorrections(schema: Schema, target: Stream, changes: TargetChanges): Promise<void> {
+  if (target.signColumn === undefined && !hasOwnDelta(target))
+    await schema.addColumns(target, CORRECTION_COLUMNS, changes);
+}

@@ -1,0 +1,75 @@
+/** How a view's results become rows of its target. */
+
+import type { Batch } from "../data/batch.ts";
+import { LATEST } from "../data/calendar.ts";
+import { cellValue } from "../data/cells.ts";
+import { Column } from "../data/column.ts";
+import { jsonText } from "../data/convert.ts";
+import { INT_TAG } from "../data/tags.ts";
+import { DELTA_FIELD, IDENTITY_FIELD, isHiddenField, SIGN_FIELD } from "../plan/catalog.ts";
+import type { Output } from "../plan/nodes.ts";
+import type { Incident } from "../runtime/interfaces.ts";
+import { columnsSql } from "../storage/catalog-store.ts";
+import type { Manifest } from "../storage/lane-archive.ts";
+import { Activity } from "./activity.ts";
+import type { IncomingRows } from "./incoming-rows.ts";
+import type { RowFailure } from "./single-step.ts";
+import type { Stream } from "./stream.ts";
+import type { JobState, PlannedQuery, Surroundings } from "./stream-job.ts";
+import { StreamJob } from "./stream-job.ts";
+
+export const CORRECTION_COLUMNS = columnsSql({ [SIGN_FIELD]: "int8", [IDENTITY_FIELD]: "string" });
+
+/** Such a stream takes corrections as any other changes. */
+export const hasOwnDelta = ({ record }: Stream): boolean => record.columns.some(({ name }) => name === DELTA_FIELD);
+
+export function addResults(rows: IncomingRows, { columns, correction }: Output, batches: readonly Batch[]): void {
+  const hidden = correction
+    ? [
+        { name: DELTA_FIELD, index: correction.delta },
+        { name: SIGN_FIELD, index: correction.delta },
+        { name: IDENTITY_FIELD, index: correction.identity },
+      ]
+    : [];
+  for (const batch of batches) rows.addBatch([...columns, ...hidden], batch);
+}
+
+/** The same results, taken back. */
+export function asRetractions({ correction }: Output, batch: Batch): Batch {
+  const deltas = new Column(batch.length);
+  deltas.tags.fill(INT_TAG);
+  deltas.numbers.fill(-1);
+  return { ...batch, columns: batch.columns.with(correction?.delta as number, deltas) };
+}
+
+export function misfitsOf({ name, definition }: Stream, failures: readonly RowFailure[], rows: Batch): Incident[] {
+  const fields = definition.conversion.fields
+    .map(({ ref }, i) => [ref.label, rows.columns[i]] as const)
+    .filter(([label]) => !isHiddenField(label));
+  return failures.map(({ row, reason }) => ({
+    part: undefined,
+    line: undefined,
+    position: -1,
+    reason: `it does not fit ${name}: ${reason}`,
+    text: jsonText(new Map(fields.map(([label, column]) => [label, cellValue(column, row)]))),
+  }));
+}
+
+/** Runs a copy of a view to the end of time, and writes what that gives. The view itself is not changed. */
+export async function writeClosingResults(
+  planned: PlannedQuery,
+  surroundings: Surroundings,
+  state: JobState & { readonly manifest?: Manifest | undefined },
+  stream: Stream,
+): Promise<void> {
+  const batches: Batch[] = [];
+  const job = new StreamJob(planned, { ...surroundings, threads: 1 }, state, {
+    activity: new Activity(),
+    archive: state.manifest && { manifest: state.manifest, add: async () => {} },
+    take: (batch) => batches.push(batch),
+    hear: () => undefined,
+  });
+  const watermarks = job.quiet.map(() => 2 * LATEST);
+  await job.replay({ positions: [], watermarks, hasTicked: false }).finally(() => job.stop());
+  await stream.write((rows) => addResults(rows, planned.plan.outputs[0], batches), { onFailures() {} });
+}
