@@ -29,17 +29,19 @@ async function measure(folder, window, lateShare) {
   await withServer(folder, async ({ db, post }) => {
     await db.exec(`${STREAM}; create materialized view v as ${query.replace("$", "r")}`);
     for (const body of HISTORY()) await post(body);
-    await db.exec("pause materialized view v; resume materialized view v");
     await db.idle();
     await db.exec("pause materialized view v");
   });
   // After a restart, no closed window is in memory.
   return withServer(folder, async ({ db, post }) => {
-    await db.exec("resume materialized view v");
-    const seconds = await secondsOf(async () => {
-      for (const body of bodies) await post(body);
+    const send = async (some) => {
+      for (const body of some) await post(body);
       await db.idle();
-    });
+    };
+    // The first half waits on the disk, so that the view alone is timed.
+    await send(bodies.splice(0, bodies.length / 2));
+    const alone = await secondsOf(() => db.exec("resume materialized view v").then(() => db.idle()));
+    const live = await secondsOf(() => send(bodies));
     const corrections = await db.query("select device from v where device = 'probe'");
     const delay = await secondsOf(() =>
       post(lineOf(START + 1000, 0, 0).replace("d0", "probe")).then(() => corrections.next()),
@@ -52,7 +54,7 @@ async function measure(folder, window, lateShare) {
       await firstValue(db, `select ${digest} from table(v) settings include_open_windows = true`),
       await firstValue(db, batch),
     );
-    return { rate: ROWS / seconds, delay };
+    return { alone, live, delay };
   });
 }
 
@@ -64,8 +66,11 @@ export const CORRECTION_CASES = Object.fromEntries(
         await measure(join(folder, "ordered"), window, 0),
         await measure(join(folder, "late"), window, 0.01),
       ];
-      const share = Math.round((100 * late.rate) / ordered.rate);
-      return `${Math.round(ordered.rate)} rows/s in order, ${Math.round(late.rate)} with 1% late (${share}%); a correction shows in ${Math.round(1000 * late.delay)} ms`;
+      const figures = ["live", "alone"].map((how) => {
+        const [before, after] = [ordered, late].map((seconds) => Math.round(ROWS / 2 / seconds[how]));
+        return `${how} ${before} rows/s in order, ${after} with 1% late (${Math.round((100 * after) / before)}%)`;
+      });
+      return `${figures.join("; ")}; a correction shows in ${Math.round(1000 * late.delay)} ms`;
     },
   ]),
 );

@@ -98,7 +98,11 @@ const totalOf = (histogram: Histogram): number => histogram.reduce((total, [, ro
 /** The least length that this share of the rows does not exceed. */
 function covering(histogram: Histogram, share: number): number {
   let left = Math.ceil(share * totalOf(histogram));
-  return histogram.find(([, rows]) => (left -= rows) <= 0)?.[0] ?? 0;
+  for (const [ms, rows] of histogram) {
+    left -= rows;
+    if (left <= 0) return ms;
+  }
+  return 0;
 }
 
 /** Rounded up to three digits, in a form that the setting `delay` takes. */

@@ -39,12 +39,17 @@ export interface Making {
   readonly anonymizer: Anonymizer | undefined;
 }
 
+/** Most events have the parameters of the one before, which need not be sorted again. */
+let last = { names: [] as string[], steady: [] as string[] };
+
 /** Snowplow's own. Where fields are private it starts with a secret, as they could otherwise be guessed from it. */
 function fingerprintOf(event: TrackerParameters, secret = ""): string {
-  let text = secret;
-  for (const name of Object.keys(event).sort())
-    if (!UNSTEADY_PARAMETERS.includes(name)) text += `${name}\x1f${event[name]}\x1f`;
-  return hash("md5", text);
+  const names = Object.keys(event);
+  if (names.length !== last.names.length || names.some((name, i) => name !== last.names[i]))
+    last = { names, steady: names.filter((name) => !UNSTEADY_PARAMETERS.includes(name)).sort() };
+  const parts: string[] = [];
+  for (const name of last.steady) parts.push(name, event[name]);
+  return hash("md5", `${secret}${parts.join("\x1f")}\x1f`);
 }
 
 function setTimes(row: EventRow, collectedAt: number, now: number): void {

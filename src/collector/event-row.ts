@@ -50,6 +50,8 @@ export class EventBatch {
   length = 0;
   private readonly columns = EVENT_COLUMNS.map(() => new Column());
   private readonly isUsed = new Uint8Array(EVENT_COLUMNS.length);
+  /** The events of a request have much in common, and text that repeats is stored once. */
+  private readonly lastTexts = EVENT_COLUMNS.map(() => "");
   private readonly typed = new Map<string, Column | undefined>();
 
   add({ values, filled }: EventRow): void {
@@ -59,8 +61,13 @@ export class EventBatch {
       if (value === null) continue;
       column.reserve(row + 1);
       this.isUsed[index] = 1;
-      if (typeof value === "string") column.setText(row, value);
-      else column.setScalar(row, TAG_OF_COLUMN[index], Number(value));
+      if (typeof value !== "string") column.setScalar(row, TAG_OF_COLUMN[index], Number(value));
+      else if (row > 0 && value === this.lastTexts[index] && column.tags[row - 1] === TEXT_TAG)
+        column.setSpan(row, TEXT_TAG, column.spans[2 * row - 2], column.spans[2 * row - 1]);
+      else {
+        column.setText(row, value);
+        this.lastTexts[index] = value;
+      }
     }
   }
 

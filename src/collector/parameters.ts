@@ -118,11 +118,22 @@ const TABLE: readonly (readonly [Reader, string])[] = [
   [side(2), "res dvce_screenheight vp br_viewheight ds doc_height"],
 ];
 
+interface Target {
+  readonly column: number;
+  readonly read: Reader;
+  /** Most values are those of the event before. */
+  lastText: string | undefined;
+  lastValue: EventValue;
+}
+
 /** By parameter. A size fills two columns. */
-export const TARGETS = new Map<string, { readonly column: number; readonly read: Reader }[]>();
+export const TARGETS = new Map<string, Target[]>();
 for (const [read, pairs] of TABLE)
   for (const [, name, column] of pairs.matchAll(/(\w+)\s+(\w+)/g))
-    TARGETS.set(name, [...(TARGETS.get(name) ?? []), { column: columnAt(column), read }]);
+    TARGETS.set(name, [
+      ...(TARGETS.get(name) ?? []),
+      { column: columnAt(column), read, lastText: undefined, lastValue: null },
+    ]);
 
 /** Runs `read`, and names what it was reading if that fails. */
 export function reading<T>(subject: string, read: (text: string) => T, text: string): T {
@@ -134,5 +145,9 @@ export function reading<T>(subject: string, read: (text: string) => T, text: str
 }
 
 export function setParameter(row: EventRow, name: string, text: string): void {
-  for (const { column, read } of TARGETS.get(name) ?? []) row.set(column, reading(name, read, text));
+  for (const target of TARGETS.get(name) ?? []) {
+    if (text !== target.lastText) target.lastValue = reading(name, target.read, text);
+    target.lastText = text;
+    row.set(target.column, target.lastValue);
+  }
 }

@@ -16,6 +16,7 @@ const [OLD_CONTEXTS_WRAPPER, CONTEXTS_WRAPPER] = [0, 1].map(
 );
 export const SCHEMA_URI = /^iglu:([\w.-]+)\/([\w-]+)\/([\w-]+)\/([1-9]\d*-(?:0|[1-9]\d*)-(?:0|[1-9]\d*))$/;
 export const DEEPEST = 40;
+const HAS_MANY_BRACKETS = new RegExp(`^(?:[^[{]*[[{]){${DEEPEST}}`);
 
 const AT = columnsAt("event", "contexts", "unstruct_event");
 const SCHEMA_COLUMNS = ["event_vendor", "event_name", "event_format", "event_version"].map(columnAt);
@@ -42,7 +43,8 @@ export const isDeeperThan = (value: unknown, depth: number): boolean =>
 
 function wrapperIn(text: string, name: string): Record<string, unknown> {
   const wrapper = jsonIfAny(text) ?? rejectRow(`${name} is not JSON`);
-  if (isDeeperThan(wrapper, DEEPEST)) rejectRow(`${name} is nested more than ${DEEPEST} deep`);
+  if (HAS_MANY_BRACKETS.test(text) && isDeeperThan(wrapper, DEEPEST))
+    rejectRow(`${name} is nested more than ${DEEPEST} deep`);
   return isRecord(wrapper) ? wrapper : violation(`${name} is not an object`);
 }
 

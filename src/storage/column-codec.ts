@@ -8,7 +8,11 @@ import { JSON_TAG, NULL_TAG, OBJECT_TAG, TEXT_TAG } from "../data/tags.ts";
 
 const [HAS_NUMBERS, HAS_TEXT, HAS_ONE_TAG] = [1, 2, 4];
 
-/** Rows on their way to the log. Texts lie in the order of their rows, and `ends` has where each row's stops. */
+const isRepeat = ({ tags, spans }: Column, row: number): boolean =>
+  spans[2 * row] === spans[2 * row - 2] && spans[2 * row + 1] === spans[2 * row - 1] && tags[row] === tags[row - 1];
+
+/** Rows on their way to the log. Texts lie in the order of their rows, and `ends` has where each row's stops.
+ * A row that has the very bytes of the row before it has the complement of that end, and no text of its own. */
 export class ColumnBuilder {
   private readonly column = new Column();
   private length = 0;
@@ -31,7 +35,10 @@ export class ColumnBuilder {
       // Cells that have no number are zeroed, so that nothing left over in memory reaches the disk.
       numbers[row] = tag === NULL_TAG || tag >= TEXT_TAG ? 0 : source.numbers[i];
       if (tag === OBJECT_TAG) heap.appendText(jsonText(cellValue(source, i)));
-      else if (tag >= TEXT_TAG) heap.append(source.heap, source.spans[2 * i], source.spans[2 * i + 1]);
+      else if (tag >= TEXT_TAG && i > 0 && isRepeat(source, i)) {
+        spans[row] = ~heap.used;
+        continue;
+      } else if (tag >= TEXT_TAG) heap.append(source.heap, source.spans[2 * i], source.spans[2 * i + 1]);
       spans[row] = heap.used;
     }
   }
@@ -82,8 +89,9 @@ export function decodeColumn(stored: Uint8Array, count: number, column: Column, 
 
 function fillSpans(spans: Int32Array, firstRow: number, textEnds: Int32Array, count: number, base: number): void {
   for (let i = 0, start = base; i < count; i++) {
-    spans[2 * (firstRow + i)] = start;
-    start = base + textEnds[i];
+    const isRepeated = textEnds[i] < 0;
+    spans[2 * (firstRow + i)] = isRepeated ? spans[2 * (firstRow + i) - 2] : start;
+    if (!isRepeated) start = base + textEnds[i];
     spans[2 * (firstRow + i) + 1] = start;
   }
 }
