@@ -1,1 +1,3 @@
-export default { test: { include: ["test/**/*.test.mjs"], testTimeout: 120_000 } };
+export default {
+  test: { include: ["test/**/*.test.mjs"], testTimeout: 120_000, execArgv: ["--disable-warning=TidemarkWarning"] },
+};

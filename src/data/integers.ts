@@ -26,8 +26,11 @@ export const whole = (value: Numeric, subject: string): Numeric =>
     ? truncated(value)
     : rejectRow(`${subject} is ${value}, which is not an integer`);
 
+/** `**` is a call into the runtime. */
+const POWERS_OF_TWO = Float64Array.from({ length: 65 }, (_, power) => 2 ** power);
+
 export function checkedWidth(value: Numeric, bits: number, signed: boolean): Numeric {
-  const bound = 2 ** (signed ? bits - 1 : bits);
+  const bound = POWERS_OF_TWO[signed ? bits - 1 : bits];
   if (value >= bound || value < (signed ? -bound : 0))
     rejectRow(`${value} does not fit in ${signed ? "" : "u"}int${bits}`);
   return value;
