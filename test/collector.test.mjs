@@ -223,3 +223,16 @@ test("an archive in enriched TSV runs as a file, and fills a view beside live tr
   const { stdout } = await command(folder, server, "lateness", "events");
   expect(stdout).toMatch(/Disorder of 4 rows[\s\S]*over 7d +3 [\s\S]*Clock error of 3 rows/);
 });
+
+test("a replay applies the rules that did not apply when the event failed", async () => {
+  const folder = newFolder();
+  const first = await serve(folder, { args: ["--anonymize", "user_ipaddress=truncate"] });
+  await track(first.url, [{ uid: "secret-id", p: "wbe", co: contextsOf(user({ Mail: "secret-mail" })) }]);
+  await first.stop("SIGTERM");
+  const server = await serve(folder, {
+    args: ["--anonymize", "user_id=hash", "--anonymize", "com.acme/user:mail=drop"],
+  });
+  await command(folder, server, "replay", "--payload", "replace(payload, 'wbe', 'web')");
+  const stored = await server.rows("select user_id, contexts from table(events)");
+  expect([stored.length, JSON.stringify(stored).includes("secret")]).toEqual([1, false]);
+});

@@ -266,3 +266,44 @@ test("a stream with dedup_keys stores a retry once, within its horizon and acros
   await add(["a", 9]);
   expect(await rows("select epoch(t) from table(s)")).toEqual([[9]]);
 });
+
+test("a row that is older than its stream's TTL still corrects its window", async () => {
+  const { db, add, rows } = await opened(
+    `${STREAM}; alter stream s modify ttl _tp_time + 1d; create materialized view m as ${COUNTS}`,
+  );
+  await add(["a", 1]);
+  await add(["a", 11]);
+  await add(["a", 2]);
+  expect(await rows("select w, n from table(m)")).toEqual([[0, 2]]);
+  expect(await rowsOf(db, "select count() from table(s)")).toEqual([[0]]);
+});
+
+test("an aggregate that starts after a result was deleted does not take that result back", async () => {
+  const { db, add, rows } = await opened(`${STREAM}; create materialized view m as ${COUNTS}`);
+  await add(["a", 1], ["a", 11]);
+  await db.exec("truncate m; create materialized view total as select sum(n) as n from m emit on update");
+  await add(["a", 2]);
+  await add(["a", 3]);
+  expect((await rows("select n from table(total)")).at(-1)).toEqual([3]);
+});
+
+test("what a replaced view wrote is taken back with the values that it had", async () => {
+  const target = "create stream t (k string, w float64, n int64) settings dedup_keys = 'k, w'";
+  const { db, add, rows } = await opened(`${STREAM}; ${target}; create materialized view m into t as ${COUNTS}`);
+  await add(["a", 1], ["a", 11]);
+  await add(["a", 2]);
+  await db.advance(31_000);
+  await db.exec(`create or replace materialized view m into t as ${COUNTS.replace("count()", "10 * count()")}`);
+  await add(["a", 3], ["a", 12]);
+  expect(await rows("select w, n from table(t)")).toEqual([
+    [0, 2],
+    [10, 20],
+  ]);
+  expect(await rows("select sum(n * _tp_delta) from table(history(t))")).toEqual([[22]]);
+});
+
+test("sessions over a view's own windows say that they are not corrected", async () => {
+  const { rows } = await opened(STREAM);
+  const sql = `select sum(n) from session((${MINUTES.replace("$", "")}), w, 1m) group by window_start`;
+  expect(String(await rows(`create materialized view m as ${sql}`))).toContain("sessions over its own windows");
+});

@@ -1,5 +1,5 @@
 // `tidemark import` and `tidemark lateness`, as processes.
-import { readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { open } from "../src/index.ts";
@@ -26,7 +26,7 @@ test("an import that is cut off goes on where it stopped, and stores no row twic
   expect((await cut.done).status).toBe(1);
   const { url, rows } = await serve(folder);
   const { stderr } = await tidemark(folder, ["import", "--url", url, "s", "r.ndjson"], { env });
-  expect(stderr).toMatch(/rows stored, [\d,]+ rows there from an earlier import/);
+  expect(stderr).toMatch(/rows stored, [\d,]+ rows stored or rejected by an earlier import/);
   expect(await rows("select count() as rows, count(distinct n) as different from table(s)")).toEqual([
     { rows: count, different: count },
   ]);
@@ -56,6 +56,30 @@ test("without a server it fills the folder, reads by the stream's types and zone
   await run("fresh", "r.csv", "--event-time", "T");
   expect(await withDb("select sum(v), min(_tp_time) from table(fresh)")).toEqual([
     [304, new Date("2026-01-02T10:00Z")],
+  ]);
+});
+
+test("a file that has grown adds its new rows, and one that is read otherwise is refused", async () => {
+  const folder = newFolder();
+  const withDb = (sql) => open({ dir: join(folder, "data") }).then((db) => rowsOf(db, sql).finally(() => db.close()));
+  const run = (...args) => tidemark(folder, ["import", "--data", "data", ...args]);
+  await withDb("create stream s (unit_price float64, seen_at datetime)");
+  writeFileSync(join(folder, "r.csv"), "Unit Price,Seen At\n1,13/03/2026\n");
+  await run("s", "r.csv");
+  appendFileSync(join(folder, "r.csv"), "2,01/04/2026\n");
+  await run("s", "r.csv");
+  expect((await run("s", "r.csv", "--date-order", "mdy")).stderr).toContain("read_otherwise");
+  expect(await withDb("select unit_price, month(seen_at) from table(s)")).toEqual([
+    [1, 3],
+    [2, 4],
+  ]);
+  writeFileSync(
+    join(folder, "a.json"),
+    `${'{"t":"2026-03-14 10:00"}\n'.repeat(20_000)}{"t":"2026-03-14 10:00","rare":1}`,
+  );
+  await run("made", "a.json", "--event-time", "t", "--timezone", "America/New_York");
+  expect(await withDb("select max(_tp_time), sum(rare) from table(made)")).toEqual([
+    [new Date("2026-03-14T14:00Z"), 1],
   ]);
 });
 

@@ -1,13 +1,13 @@
 /** `tidemark import`: runs each file through the usual readers, and sends its rows to a stream in parts. */
 
-import { createHash, randomUUID } from "node:crypto";
-import { createReadStream, openSync, writeSync } from "node:fs";
+import { openSync, writeSync } from "node:fs";
+import type { FileInput } from "../connectors/files/file-input.ts";
 import type { FileSink } from "../connectors/files/file-sinks.ts";
 import type { Origin } from "../connectors/files/origin.ts";
 import { spooled } from "../connectors/files/origin.ts";
 import { fail } from "../data/errors.ts";
 import { NEWLINE } from "../data/json-scan.ts";
-import { byName } from "../data/names.ts";
+import { byName, mergedNames, spellingOf } from "../data/names.ts";
 import type { Database } from "../database/database.ts";
 import { planOnFiles } from "../database/files/file-plan.ts";
 import type { FileRequest } from "../database/files/file-request.ts";
@@ -26,6 +26,7 @@ import type { Connection } from "./connection.ts";
 import { connectionFor } from "./connection.ts";
 import type { Flags, ServerFlags } from "./flags.ts";
 import { REJECTED_ROWS, SUCCEEDED } from "./flags.ts";
+import { startImport } from "./import-progress.ts";
 import { counted, reportFailure, say } from "./messages.ts";
 
 export type ImportFlags = Flags & ServerFlags & { readonly again?: boolean };
@@ -40,14 +41,6 @@ interface Tally {
   retries: number;
   rejected: number;
   reject(incident: { file: string | undefined; line?: number | undefined; reason: string; text: string }): void;
-}
-
-/** A file is known by its content, whatever its name. A pipe is new each time. */
-async function idOf({ file }: Origin): Promise<string> {
-  if (file === undefined) return randomUUID();
-  const hash = createHash("sha256");
-  for await (const chunk of createReadStream(file.path, { highWaterMark: 2 ** 20 })) hash.update(chunk);
-  return hash.digest("hex").slice(0, 32);
 }
 
 /** Takes a file's rows as JSON Lines, and passes over those that the stream has. */
@@ -122,61 +115,89 @@ async function settingsOfStream(db: Database, stream: string): Promise<Settings>
   return statement.kind === "createStream" ? optionsOf(statement.settings).settings : {};
 }
 
-async function columnsOf(
-  db: Database,
-  stream: string,
-  fields: readonly string[],
-  eventTime: string | undefined,
-): Promise<ColumnInfo[]> {
-  const columns = fields.map((name) => `${quotedName(name)} ${name === EVENT_TIME_FIELD ? "datetime64(3)" : "json"}`);
+const sampleOf = async (request: FileRequest): Promise<FileInput> => (await planOnFiles(request)).inputs[0];
+
+/** A stream that is missing gets a column for each field of any of the files. */
+async function columnsOf(db: Database, stream: string, files: readonly FileRequest[]): Promise<ColumnInfo[]> {
   const describe = async () => (await db.query<ColumnInfo>(`describe ${quotedName(stream)}`)).toArray();
   return describe().catch(async (error) => {
-    if (error.code !== "unknown_stream" || fields.length === 0) throw error;
-    const time = eventTime === undefined ? "" : `settings event_time_column = ${quotedName(eventTime)}`;
+    if (error.code !== "unknown_stream") throw error;
+    const profiles: InputProfile[] = [];
+    for (const file of files) {
+      const input = await sampleOf(file);
+      if (input.profile.seen === "sample") await input.survey(undefined);
+      profiles.push(input.profile);
+    }
+    const names = mergedNames(profiles.map(({ fields }) => fields.map(({ name }) => name)));
+    if (names.length === 0) throw error;
+    const { eventTime } = profiles[0];
+    const timeName = eventTime && (spellingOf(eventTime, names) ?? eventTime);
+    const columns = names.map(
+      (name) =>
+        `${quotedName(name)} ${name === EVENT_TIME_FIELD ? "datetime64(3)" : name === timeName ? "datetime64(6)" : "json"}`,
+    );
+    const time = timeName === undefined ? "" : `settings event_time_column = ${quotedName(timeName)}`;
     await db.exec(`create stream ${quotedName(stream)} (${columns.join(", ")}) ${time}`);
     say(`note: made the stream ${stream}, whose columns take values of any type`);
     return describe();
   });
 }
 
+interface Import {
+  readonly connection: Connection;
+  readonly stream: string;
+  readonly columns: readonly ColumnInfo[];
+  readonly tally: Tally;
+  readonly restarts: boolean;
+}
+
+/** `origin` is the file as it was given, which may be a pipe. */
 async function importFile(
-  { db, importRows }: Connection,
-  stream: string,
+  { connection, stream, columns, tally, restarts }: Import,
   request: FileRequest,
-  tally: Tally,
-  restarts: boolean,
+  origin: Origin,
 ): Promise<void> {
-  const [{ origins, ...input }] = request.inputs;
-  // A pipe can be read only once.
-  const origin = await spooled(origins[0]);
-  const own = { ...request, inputs: [{ ...input, origins: [origin] }] };
-  const [sampled] = (await planOnFiles(own)).inputs;
-  const fields = sampled.profile.fields.map(({ name }) => name);
-  const columns = await columnsOf(db, stream, fields, sampled.profile.eventTime);
-  const settings = { ...(await settingsOfStream(db, stream)), ...own.settings };
-  const id = await idOf(origins[0]);
-  const { done } = await importRows(stream, { id, from: 0, to: 0, restarts }, Buffer.alloc(0));
+  const { db, importRows } = connection;
+  const settings = { ...(await settingsOfStream(db, stream)), ...request.settings };
+  const sql = sqlFor((await sampleOf(request)).profile, columns);
+  const planned = await planOnFiles({ ...request, settings, sql });
+  const reading = JSON.stringify([sql, Object.entries(settings).sort()]);
+  const { id, done } = await startImport(
+    (part) => importRows(stream, part, Buffer.alloc(0)),
+    origin,
+    reading,
+    restarts,
+  );
   tally.skipped += done;
   const sender = new PartSender(done, async (from, to, body) => {
     const progress = await importRows(stream, { id, from, to }, body);
     if (progress.done !== to) fail("in_use", `something else is importing ${origin.label} too`);
     const lines = progress.rejected.length > 0 ? body.toString().split("\n") : [];
     for (const { row, reason } of progress.rejected)
-      tally.reject({ file: origin.label, reason: `row ${from + row + 1}: ${reason}`, text: lines[row] });
+      tally.reject({ file: origin.label, reason: `${reason}, in ${lines[row].slice(0, 200)}`, text: lines[row] });
     tally.stored += progress.stored;
     tally.retries += to - from - progress.stored - progress.rejected.length;
   });
-  const planned = await planOnFiles({ ...own, settings, sql: sqlFor(sampled.profile, columns) });
   for (const warning of planned.warnings) say(`note: ${warning}`);
   const onRound = (rejected: readonly LocatedIncident[]) => rejected.forEach(tally.reject);
-  await new FileRun(planned, { threads: new Threads(1), standardOutput: () => sender, onRound }).run();
+  const { totals } = await new FileRun(planned, {
+    threads: new Threads(1),
+    standardOutput: () => sender,
+    onRound,
+  }).run();
+  if (totals.read === 0) say(`note: ${origin.label} has no rows; if its first line is one, add --header false`);
 }
 
 export async function importFiles(stream: string, paths: readonly string[], flags: ImportFlags): Promise<number> {
   try {
-    const requests = [];
-    for (const path of paths)
-      requests.push(await requestOf("select * from input", { ...flags, input: [`input=${path}`] }));
+    const files = new Map<Origin, FileRequest>();
+    for (const path of paths) {
+      const request = await requestOf("select * from input", { ...flags, input: [`input=${path}`] });
+      const [input] = request.inputs;
+      // A pipe can be read only once.
+      for (const origin of input.origins)
+        files.set(origin, { ...request, inputs: [{ ...input, origins: [await spooled(origin)] }] });
+    }
     const log = flags.rejected === undefined ? undefined : openSync(flags.rejected, "a");
     const tally: Tally = {
       stored: 0,
@@ -191,23 +212,14 @@ export async function importFiles(stream: string, paths: readonly string[], flag
     };
     const connection = await connectionFor(flags);
     try {
-      for (const {
-        inputs: [input],
-        ...request
-      } of requests)
-        for (const origin of input.origins)
-          await importFile(
-            connection,
-            stream,
-            { ...request, inputs: [{ ...input, origins: [origin] }] },
-            tally,
-            flags.again === true,
-          );
+      const columns = await columnsOf(connection.db, stream, [...files.values()]);
+      for (const [origin, request] of files)
+        await importFile({ connection, stream, columns, tally, restarts: flags.again === true }, request, origin);
     } finally {
       await connection.db.close();
     }
     const others = {
-      "there from an earlier import": tally.skipped,
+      "stored or rejected by an earlier import": tally.skipped,
       "dropped as retries": tally.retries,
       rejected: tally.rejected,
     };

@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import type { FileSink } from "../connectors/files/file-sinks.ts";
 import { spooled } from "../connectors/files/origin.ts";
 import { DAY, HOUR, MINUTE, SECOND } from "../data/calendar.ts";
+import { fail } from "../data/errors.ts";
 import { hasName } from "../data/names.ts";
 import { planOnFiles } from "../database/files/file-plan.ts";
 import { FileRun } from "../database/files/file-run.ts";
@@ -152,7 +153,9 @@ function report(disorder: Histogram, clock: Histogram, sizes: Histogram): string
 
 export async function lateness(source: string, flags: LatenessFlags): Promise<number> {
   try {
-    const isStream = (flags.url ?? flags.data) !== undefined || (/^\w+$/.test(source) && !existsSync(source));
+    const hasServer = (flags.url ?? flags.data) !== undefined;
+    const isStream = /^\w+$/.test(source) ? hasServer || !existsSync(source) : hasServer && !existsSync(source);
+    if (isStream && flags.eventTime) fail("usage", "--event-time is for files; a stream has its own");
     const { buckets, rejected } = await (isStream ? ofStream : ofFiles)(source, flags);
     const histogramOf = (what: string, size = (ms: number) => ms): Histogram =>
       buckets

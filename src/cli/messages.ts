@@ -23,7 +23,7 @@ export function renderError(error: unknown, sql: string, source: string): string
   }
   const { code, message, span, hint } = error;
   const lines = [`error[${code}]: ${printable(message)}`];
-  if (span !== undefined && span.end > 0) {
+  if (span !== undefined && span.end > 0 && sql !== "") {
     const before = sql.slice(0, Math.min(span.start, sql.trimEnd().length)).split("\n");
     const column = before[before.length - 1].length;
     const whole = sql.split("\n")[before.length - 1].replace(/\s/g, " ").trimEnd();

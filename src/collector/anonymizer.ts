@@ -25,6 +25,8 @@ const TELLTALES: Record<string, RegExp> = {
   page_url: /^(page_url(path|query|fragment)|mkt_(term|content|clickid)|refr_domain_userid)$/,
   page_referrer: /^refr_url(path|query|fragment)$/,
 };
+/** A hash that is read as a URL has no port. */
+const PORTS: Record<string, number> = { page_url: columnAt("page_urlport"), page_referrer: columnAt("refr_urlport") };
 const SESSION = columnAt("domain_sessionid");
 
 /** Keeps 24 bits of an IPv4 address, and 48 of an IPv6 one. */
@@ -38,9 +40,12 @@ function truncated(address: string): string | null {
 export class Anonymizer {
   readonly secret: string;
   private readonly columns = new Map<number, Way>();
-  private readonly fields: { readonly schema: string; readonly path: readonly string[]; readonly way: Way }[] = [];
-  /** The columns that a parameter fills. In a failed event, that parameter has been seen to. */
-  private readonly given = new Set([...TARGETS.values(), JSON_PARAMETERS].flat().map(({ column }) => column));
+  private readonly fields: {
+    readonly rule: string;
+    readonly schema: string;
+    readonly path: readonly string[];
+    readonly way: Way;
+  }[] = [];
 
   /** A rule is `column=way`, or `schema:path=way` for a field of a context or a self-describing event. */
   constructor(rules: readonly string[], secret: string) {
@@ -50,7 +55,7 @@ export class Anonymizer {
       const way =
         WAYS.find((each) => each === written) ??
         fail("usage", `--anonymize ${rule} is not FIELD=truncate, FIELD=hash or FIELD=drop`);
-      if (schema !== undefined) this.fields.push({ schema, path: name.split("."), way });
+      if (schema !== undefined) this.fields.push({ rule: `${schema}:${name}`, schema, path: name.split("."), way });
       else this.addColumn(name, way);
     }
   }
@@ -87,78 +92,99 @@ export class Anonymizer {
     return column === SESSION ? hash.replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-") : hash;
   }
 
-  private changeField(value: Value, [name, ...rest]: readonly string[], way: Way): void {
-    if (Array.isArray(value)) for (const element of value) this.changeField(element, [name, ...rest], way);
-    const own = value instanceof Map ? (value.get(name) ?? null) : null;
-    if (own === null || !(value instanceof Map)) return;
-    if (rest.length > 0) this.changeField(own, rest, way);
-    else if (way === "drop") value.delete(name);
-    else value.set(name, this.changed(typeof own === "string" ? own : jsonText(own), way));
+  /** Returns whether there was such a field. */
+  private changeField(value: Value, path: readonly string[], way: Way): boolean {
+    if (Array.isArray(value)) return value.map((element) => this.changeField(element, path, way)).includes(true);
+    if (!(value instanceof Map)) return false;
+    const found = [...value].filter(([key, own]) => own !== null && key.toLowerCase() === path[0].toLowerCase());
+    if (path.length > 1) return found.map(([, own]) => this.changeField(own, path.slice(1), way)).includes(true);
+    for (const [key, own] of found) {
+      if (way === "drop") value.delete(key);
+      else value.set(key, this.changed(typeof own === "string" ? own : jsonText(own), way));
+    }
+    return found.length > 0;
   }
 
-  private changedJson(text: string): string {
+  /** The rules in `spared` have been applied before. Those that it applies are added to `applied`. */
+  private changedJson(text: string, spared: readonly string[], applied?: Set<string>): string {
     const wrapper = parseJson(text) ?? null;
-    for (const { schema, path, way } of this.fields)
-      for (const data of entitiesIn(wrapper, schema)) this.changeField(data, path, way);
+    for (const { rule, schema, path, way } of this.fields) {
+      if (way === "hash" && spared.includes(rule)) continue;
+      for (const data of entitiesIn(wrapper, schema)) if (this.changeField(data, path, way)) applied?.add(rule);
+    }
     return jsonText(wrapper);
   }
 
-  changeRow(row: EventRow, isReplayed: boolean): void {
-    const { values } = row;
-    for (const [column, way] of this.columns)
-      if (values[column] !== null && !(isReplayed && way === "hash" && this.given.has(column)))
-        values[column] = this.changed(String(values[column]), way, column);
-    if (this.fields.length === 0 || isReplayed) return;
-    for (const { column } of JSON_PARAMETERS)
-      if (values[column] !== null) values[column] = this.changedJson(values[column] as string);
+  /** `hashed` names the fields of a replayed event that are hashes already. */
+  changeRow({ values }: EventRow, hashed = ""): void {
+    const spared = hashed.split(" ");
+    for (const [column, way] of this.columns) {
+      const { name } = EVENT_COLUMNS[column];
+      if (values[column] === null) continue;
+      if (way !== "hash" || !spared.includes(name)) values[column] = this.changed(String(values[column]), way, column);
+      else if (name in PORTS) values[PORTS[name]] = null;
+    }
+    for (const { column } of this.fields.length > 0 ? JSON_PARAMETERS : [])
+      if (values[column] !== null) values[column] = this.changedJson(values[column] as string, spared);
+  }
+
+  /** A schema's complaint names the keys on the way to the fault, and a key may be private. */
+  changedReason(reason: string): string {
+    return this.fields.length > 0 ? reason.replace(/(: data\/[^/ ]+)\/.* must /, "$1/… must ") : reason;
   }
 
   /** JSON that is not in its usual form cannot be searched for private fields, and is left out. */
-  private keptJson(text: string, column: number): string | undefined {
+  private keptJson(text: string, column: number, applied: Set<string>): string | undefined {
     if (this.columns.has(column) || this.fields.length === 0) return this.columns.has(column) ? undefined : text;
     const wrapper = jsonIfAny(text);
     const isEntity = (entity: unknown) =>
       isRecord(entity) &&
       Object.keys(entity).length === 2 &&
-      "data" in entity &&
+      isRecord(entity.data) &&
       SCHEMA_URI.test(String(entity.schema));
     const isUsual = isRecord(wrapper) && Object.keys(wrapper).length === 2 && [wrapper.data].flat().every(isEntity);
-    return isUsual && !isDeeperThan(wrapper, DEEPEST) ? this.changedJson(text) : undefined;
+    return isUsual && !isDeeperThan(wrapper, DEEPEST) ? this.changedJson(text, [], applied) : undefined;
   }
 
-  private changedParameters(given: Readonly<Record<string, unknown>>): TrackerParameters {
+  private changedParameters(given: Readonly<Record<string, unknown>>, applied: Set<string>): TrackerParameters {
     const event: Record<string, unknown> = { ...given };
     for (const name in event) {
-      const { column = -1 } = TARGETS.get(name)?.find((target) => this.columns.has(target.column)) ?? {};
+      const { column = -1 } = TARGETS.get(name.toLowerCase())?.find((target) => this.columns.has(target.column)) ?? {};
       const way = this.columns.get(column);
-      if (way !== undefined) event[name] = this.changed(String(event[name]), way, column) ?? undefined;
+      if (way === undefined) continue;
+      event[name] = this.changed(String(event[name]), way, column) ?? undefined;
+      if (way === "hash") applied.add(EVENT_COLUMNS[column].name);
     }
     for (const parameter of JSON_PARAMETERS) {
       const { plain, encoded, column } = parameter;
       const text = [event[plain], event[encoded]].every((each) => typeof (each ?? "") === "string")
         ? jsonTextOf(event as TrackerParameters, parameter)
         : undefined;
-      [event[plain], event[encoded]] = [text && this.keptJson(text, column), undefined];
+      [event[plain], event[encoded]] = [text && this.keptJson(text, column, applied), undefined];
     }
     return JSON.parse(JSON.stringify(event));
   }
 
   /** A query or a body that cannot be taken apart is left out, as any of it may be private. */
   changedRequest(request: TrackerRequest): TrackerRequest {
-    if (request.isAnonymized) return request;
+    if (request.hashed !== undefined) return request;
+    const applied = new Set<string>();
     const { query, body, event, usual } = request;
     const envelope = jsonIfAny(body ?? "");
     const { schema, data } =
       isRecord(envelope) && !isDeeperThan(envelope, DEEPEST) ? envelope : ({} as Record<string, unknown>);
     const events =
-      Array.isArray(data) && data.every(isRecord) ? data.map((each) => this.changedParameters(each)) : undefined;
+      Array.isArray(data) && data.every(isRecord)
+        ? data.map((each) => this.changedParameters(each, applied))
+        : undefined;
     return {
       ...request,
-      query: query && String(new URLSearchParams(this.changedParameters(queryParameters(query, decodeLoosely)))),
+      query:
+        query && String(new URLSearchParams(this.changedParameters(queryParameters(query, decodeLoosely), applied))),
       body: body && (events ? JSON.stringify({ schema, data: events }) : ""),
-      event: event && this.changedParameters(event),
-      usual: this.changedParameters(JSON.parse(JSON.stringify(usual))),
-      isAnonymized: true,
+      event: event && this.changedParameters(event, applied),
+      usual: this.changedParameters(JSON.parse(JSON.stringify(usual)), applied),
+      hashed: [...applied].join(" "),
     };
   }
 }

@@ -86,8 +86,9 @@ export class Collector {
   }
 
   private addFailure(given: TrackerRequest, error: unknown): void {
-    const reason = reasonOf(error);
-    const request = this.options.anonymizer?.changedRequest(given) ?? given;
+    const { anonymizer } = this.options;
+    const reason = anonymizer?.changedReason(reasonOf(error)) ?? reasonOf(error);
+    const request = anonymizer?.changedRequest(given) ?? given;
     const { aid = null, eid = null } = request.event ?? {};
     const kind = error instanceof Failure ? error.kind : "enrichment_failures";
     this.failures.push([instant(request.collectedAt), kind, reason, aid, eid, JSON.stringify(request)]);

@@ -21,8 +21,8 @@ export interface TrackerRequest {
   readonly event?: TrackerParameters | undefined;
   /** What an event has for `ip`, `ua`, `url` and `nuid` if it gives none itself. */
   readonly usual: Readonly<Partial<TrackerParameters>>;
-  /** Its private fields have been truncated, hashed or dropped already. */
-  readonly isAnonymized?: boolean | undefined;
+  /** Set once its private fields have been changed: those that are hashes now, with spaces between. */
+  readonly hashed?: string | undefined;
 }
 
 /** A reason to fail an event or a request, with the name that Snowplow has for its kind. */
@@ -94,13 +94,13 @@ function eventsOfBody(body: string, contentType = ""): TrackerParameters[] {
 
 /** `paths` are those that take the tracker protocol. */
 export function eventsOf(
-  { path, query, body, contentType, event, usual, isAnonymized }: TrackerRequest,
+  { path, query, body, contentType, event, usual, hashed }: TrackerRequest,
   paths: readonly string[],
 ): TrackerParameters[] {
   if (event !== undefined) return [event];
   if (!paths.includes(path)) refuse("adapter_failures", "this path is not the collector's; --collector-path adds one");
   const shared = queryParameters(query);
-  if (usual.nuid !== undefined && !isAnonymized && !UUID.test(usual.nuid))
+  if (usual.nuid !== undefined && hashed === undefined && !UUID.test(usual.nuid))
     refuse("collector_payload_format_violation", "the cookie or the query's nuid is not a UUID");
   if (body === undefined) return query ? [shared] : refuse("adapter_failures", "the request has no query");
   const events = eventsOfBody(body, contentType);

@@ -86,5 +86,5 @@ export function makeEvent(
   setAgentColumns(row);
   setSelfDescribing(row, event, iglu);
   row.set(AT.event_fingerprint, fingerprintOf(event, anonymizer?.secret));
-  anonymizer?.changeRow(row, request.isAnonymized === true);
+  anonymizer?.changeRow(row, request.hashed);
 }

@@ -24,7 +24,7 @@ const isTexts = (value: unknown): boolean =>
 function requestIn(payload: Value): TrackerRequest | undefined {
   const request = jsonIfAny(String(payload));
   if (!isRecord(request)) return undefined;
-  const { version, collectedAt, usual, event = {}, isAnonymized: _, ...texts } = request;
+  const { version, collectedAt, usual, event = {}, ...texts } = request;
   const isTime =
     Number.isInteger(collectedAt) && (collectedAt as number) >= EARLIEST && (collectedAt as number) <= LATEST;
   return version === 1 && isTime && [usual, event, texts].every(isTexts)

@@ -1,4 +1,4 @@
-const spaced = (name: string): string =>
+export const spaced = (name: string): string =>
   name
     .trim()
     .toLowerCase()

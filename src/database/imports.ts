@@ -17,6 +17,8 @@ export interface ImportPart {
 export interface ImportProgress {
   /** How many rows of the file have been dealt with. */
   readonly done: number;
+  /** For a part without rows: the same of each file whose id starts alike, up to its first hyphen. */
+  readonly kin?: Readonly<Record<string, number>>;
   readonly stored: number;
   /** By their place in the part. */
   readonly rejected: readonly RowFailure[];
@@ -36,6 +38,12 @@ export const forgetImports = (stream: Stream): Promise<void> =>
     [...stream.log.marks.keys()].filter((writer) => writer.startsWith(WRITER_PREFIX)),
   );
 
+function kinOf({ log }: Stream, id: string): Record<string, number> {
+  const prefix = `${WRITER_PREFIX}${id.split("-")[0]}-`;
+  const kin = [...log.marks].filter(([writer, done]) => writer.startsWith(prefix) && done !== 0);
+  return Object.fromEntries(kin.map(([writer, done]) => [writer.slice(WRITER_PREFIX.length), Number(done)]));
+}
+
 const turnsOf = new WeakMap<Stream, Turns>();
 
 /** A part that does not start where the file has come to is ignored. The body is JSON Lines. */
@@ -53,7 +61,8 @@ export function importRows(
     if (restarts) await forget(stream, [writer]);
     const done = Number(stream.log.marks.get(writer) ?? 0);
     let rejected: readonly RowFailure[] = [];
-    if (from !== done || to === from) return { done, stored: 0, rejected };
+    if (to === from) return { done, kin: kinOf(stream, id), stored: 0, rejected };
+    if (from !== done) return { done, stored: 0, rejected };
     const { rows } = await stream.writeBody(body, false, {
       marks: { [writer]: to },
       onFailures: (failures) => (rejected = failures),

@@ -21,12 +21,13 @@ import type { Manifest } from "../storage/lane-archive.ts";
 import { ViewArchive } from "../storage/view-archive.ts";
 import { readChecked, writeChecked } from "../storage/whole-files.ts";
 import type { Activity } from "./activity.ts";
+import type { IncomingRows } from "./incoming-rows.ts";
 import type { SetAsideKind } from "./set-aside.ts";
 import { setAside } from "./set-aside.ts";
 import type { Stream } from "./stream.ts";
 import { type JobState, type PlannedQuery, type Progress, StreamJob, type Surroundings } from "./stream-job.ts";
 import { Task } from "./task.ts";
-import { addResults, asRetractions, misfitsOf, writeClosingResults } from "./view-results.ts";
+import { addResults, misfitsOf, retractionsOf, writeClosingResults } from "./view-results.ts";
 
 export interface ViewSetup {
   readonly id: number;
@@ -163,12 +164,12 @@ export class Materializer extends Task {
   async supersedeOpenWindows(): Promise<void> {
     const job = this.job ?? (await this.restore());
     await job.flush();
-    this.batches.unshift(...this.batches.map((batch) => asRetractions(this.setup.planned.plan.outputs[0], batch)));
-    await this.deliver(job);
+    const { planned, target } = this.setup;
+    await this.deliver(job, retractionsOf(target, planned.plan.outputs[0], this.batches));
     await this.checkpoint(job);
   }
 
-  /** In place of a view whose results have no identity, so that they cannot be taken back. */
+  /** In place of a view whose results it cannot take back, as they have no identity or other values. */
   async forgetClosedWindows(): Promise<void> {
     const { archive, job } = this;
     if (archive === undefined || job === undefined) return;
@@ -293,7 +294,7 @@ export class Materializer extends Task {
     if (hasFlushed) [this.hasFlushed, this.earlyResultsLeft] = [true, MOST_EARLY_RESULTS];
   }
 
-  private async deliver({ progress }: StreamJob): Promise<void> {
+  private async deliver({ progress }: StreamJob, addFirst?: (rows: IncomingRows) => void): Promise<void> {
     const { target, id, planned } = this.setup;
     if (this.checkpointAt === Infinity) this.checkpointAt = this.clock.now() + this.checkpointGapMs;
     const batches = this.batches.splice(0);
@@ -303,7 +304,13 @@ export class Materializer extends Task {
     await this.setAside(progress);
     if (batches.length === 0) return;
     const mark: Mark = { ...progress, step: ++this.stepCount };
-    await target.write((rows) => addResults(rows, planned.plan.outputs[0], batches), {
+    const [output] = planned.plan.outputs;
+    const fill = (rows: IncomingRows) => {
+      addFirst?.(rows);
+      addResults(rows, output, batches);
+    };
+    await target.write(fill, {
+      mayRepeatKeys: output.correction !== undefined,
       marks: { [id]: mark },
       onFailures: (failures, rows) => {
         this.incidents.rejected = misfitsOf(target, failures, rows);

@@ -61,7 +61,7 @@ export class BodyDecoder {
   }
 
   private newJsonDecoder(isDocument: boolean, sources: readonly ColumnSource[]): JsonDecoder {
-    return createDecoder({ format: "json", isDocument, twinKeys: [] }, sources) as JsonDecoder;
+    return createDecoder({ format: "json", isDocument, twinKeys: [], isLoose: true }, sources) as JsonDecoder;
   }
 
   private firstRowWith(name: string, bytes: Buffer, isDocument: boolean): number {

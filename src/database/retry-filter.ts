@@ -15,13 +15,12 @@ import { LIMITS } from "../data/limits.ts";
 import { firstIndex } from "../data/search.ts";
 import { NULL_TAG } from "../data/tags.ts";
 import type { StoredRows } from "../storage/frame-draft.ts";
-import { ARRIVAL_COLUMN, FrameRows } from "../storage/frame-rows.ts";
-import { ALL_TIME, type Log } from "../storage/log.ts";
+import { ARRIVAL_COLUMN } from "../storage/frame-rows.ts";
+import type { Log } from "../storage/log.ts";
 
 const MOST_SLOTS = 2 ** 22;
 const GENERATION_KEYS = 0.75 * MOST_SLOTS;
 const GENERATIONS_PER_HORIZON = 4;
-const ROWS_PER_LOAD = 2 ** 14;
 /** The second word of a pair is odd, so that these two are no fingerprint's. */
 const [EMPTY, FORGOTTEN] = [0, 2];
 
@@ -55,27 +54,14 @@ export class RetryFilter {
   }
 
   async load(log: Log, now: number): Promise<void> {
-    const rows = new FrameRows([ARRIVAL_COLUMN, ...this.columnIds]);
-    const columns = this.columnIds.map((id) => rows.column(id));
-    const { end } = log;
     const isRecent = (_: unknown, position: number) => (log.appendAt(position)?.[1] ?? Infinity) >= now - this.withinMs;
-    for (
-      let from = Math.max(end - LIMITS.retryKeys, firstIndex({ length: end }, isRecent));
-      !this.isStopped;
-      await yieldToOthers()
-    ) {
-      const found = log.extentFrom(from, end, ROWS_PER_LOAD, ALL_TIME);
-      if (found === undefined) return;
-      const { offset, nextOffset } = found.extent;
-      const reader = found.segment.reader(nextOffset);
-      rows.clear([]);
-      for (let frame = reader.frameAt(offset); ; frame = reader.frameAt(frame.nextOffset)) {
-        rows.add(reader, frame);
-        if (frame.nextOffset >= nextOffset) break;
-      }
+    const from = Math.max(log.end - LIMITS.retryKeys, firstIndex({ length: log.end }, isRecent));
+    for (const rows of log.rowsFrom(from, [ARRIVAL_COLUMN, ...this.columnIds])) {
+      const columns = this.columnIds.map((id) => rows.column(id));
       const arrivals = rows.column(ARRIVAL_COLUMN).numbers;
       for (let row = 0; row < rows.length; row++) if (this.fingerprint(columns, row)) this.remember(arrivals[row]);
-      from = found.extent.end;
+      await yieldToOthers();
+      if (this.isStopped) return;
     }
   }
 

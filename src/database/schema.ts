@@ -52,6 +52,8 @@ export interface Planning {
   /** A stream that the catalog does not name yet. */
   readonly extra?: Stream;
   readonly view?: Catalog["view"];
+  /** The ids of the streams that had lost rows when the view was made. */
+  readonly lossy?: readonly number[];
 }
 
 export interface Planned extends PlannedQuery {
@@ -215,12 +217,13 @@ export class Schema {
     return functions.length === 0 ? EMPTY_CATALOG : { ...EMPTY_CATALOG, storedFunction };
   }
 
-  plan(script: Script, { asOf = Infinity, extra, view }: Planning = {}): Planned {
+  plan(script: Script, { asOf = Infinity, extra, view, lossy }: Planning = {}): Planned {
     const [reads, calls] = [new Set<string>(), new Set<string>()];
     const transients = new Map<Stream, string | Stream>();
-    const profileOf = ({ definition: { profile } }: Stream): StreamProfile => ({
-      ...profile,
-      columns: profile.columns.filter(({ id }) => id < asOf),
+    const profileOf = (stream: Stream): StreamProfile => ({
+      ...stream.definition.profile,
+      columns: stream.definition.profile.columns.filter(({ id }) => id < asOf),
+      hasLostRows: lossy?.includes(stream.record.id) ?? stream.hasLostVersions,
     });
     const transientFor = (of: string | Stream, record: Omit<StreamRecord, "id">): StreamProfile => {
       const [stream = this.transient(record, -1 - transients.size)] =

@@ -17,7 +17,7 @@ import { type ReadRange, StreamSource } from "../connectors/streams/stream-sourc
 import type { Batch } from "../data/batch.ts";
 import { unpack } from "../data/packing.ts";
 import type { Pulse } from "../operators/operator.ts";
-import { aggregationOf, nodesOf, type Plan } from "../plan/nodes.ts";
+import { aggregationOf, isCorrecting, nodesOf, type Plan } from "../plan/nodes.ts";
 import { hasTimers } from "../plan/stateful-nodes.ts";
 import type { Holdings } from "../runtime/holdings.ts";
 import type { Incident } from "../runtime/interfaces.ts";
@@ -137,6 +137,7 @@ export class StreamJob {
           )
         : sourceOf(input, stream),
     );
+    for (const source of this.sources) source.readsExpired = isCorrecting(plan);
     const specs = nodesOf(plan).flatMap((node) => (node.kind === "stateful" ? node.spec : []));
     this.needsCommitOrder = specs.some((spec) => spec.kind === "order" && /step|clock/.test(spec.release));
     this.hasKeyClocks = specs.some((spec) => spec.kind === "clock");

@@ -11,6 +11,7 @@ import type { StreamRecord } from "../storage/catalog-store.ts";
 import type { Append, StoredRows } from "../storage/frame-draft.ts";
 import { type Memo, TIME_COLUMN } from "../storage/frames.ts";
 import { type Log, USUAL_SEGMENT_BYTES } from "../storage/log.ts";
+import type { Segment } from "../storage/segment.ts";
 import type { Clock } from "./clock.ts";
 import { IncomingRows, refuseRow } from "./incoming-rows.ts";
 import { BodyDecoder } from "./request-body.ts";
@@ -27,6 +28,8 @@ export interface InsertResult {
 export interface WriteOptions {
   readonly key?: string | undefined;
   readonly marks?: Memo["marks"];
+  /** If so, a row is stored even if its `dedup_keys` have come before. */
+  readonly mayRepeatKeys?: boolean;
   /** Without it, a row that does not fit refuses them all. */
   readonly onFailures?: (failures: readonly RowFailure[], rows: Batch) => void;
 }
@@ -94,6 +97,13 @@ export class Stream implements Readable {
     return this.shape.signColumn;
   }
 
+  /** Whether a retraction in it may be of a row that is no longer there. */
+  get hasLostVersions(): boolean {
+    const { log, expiry, signColumn } = this;
+    const hasExpired = ({ extents }: Segment) => extents.some(({ minTime }) => minTime < expiry);
+    return signColumn !== undefined && (log.rowCount < log.end || log.segments.some(hasExpired));
+  }
+
   /** Whether writes wait for something other than the disk. */
   get isHeld(): boolean {
     return this.hold !== undefined;
@@ -153,7 +163,7 @@ export class Stream implements Readable {
   private append(
     fields: Batch,
     placeOf: (row: number) => string,
-    { key, marks, onFailures }: WriteOptions,
+    { key, marks, mayRepeatKeys, onFailures }: WriteOptions,
   ): Promise<InsertResult> {
     const { definition, convert, ownTimes } = this.shape;
     if (key !== undefined && (key === "" || key.length > LIMITS.idempotencyKeyCharacters)) {
@@ -169,7 +179,7 @@ export class Stream implements Readable {
     for (const [i, column] of definition.profile.columns.entries())
       if (!column.definition.isAlias) columns.set(column.id, outputs[i]);
     const hasOwnTimes = !this.log.hasOwnTimes && fields.columns[ownTimes].tags.subarray(0, fields.length).some(Boolean);
-    return this.store({ length, columns, arrival, key, marks, hasOwnTimes });
+    return this.store({ length, columns, arrival, key, marks, hasOwnTimes }, mayRepeatKeys);
   }
 
   /** For rows that have their types already. They are copied before it returns, so the stream must not be held. */
@@ -200,10 +210,10 @@ export class Stream implements Readable {
     });
   }
 
-  private async store(append: Omit<Append, "stamp">): Promise<InsertResult> {
+  private async store(append: Omit<Append, "stamp">, mayRepeatKeys = false): Promise<InsertResult> {
     const { retries, pending } = this;
     if (retries instanceof Error) throw retries;
-    const fresh = retries?.admit(append, append.arrival);
+    const fresh = mayRepeatKeys ? undefined : retries?.admit(append, append.arrival);
     const hasRetries = fresh !== undefined && fresh.rows.length < append.length;
     const rows = hasRetries ? chosenRows(append, fresh.rows) : append;
     // A retry is acknowledged only once its first copy is durable.

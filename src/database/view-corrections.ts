@@ -35,10 +35,13 @@ export function planCorrections(
   const corrections = uncorrectable.length > 0 ? "follows" : "makes";
   const { plan, streams } = plannedAs(corrections);
   const [{ columns, correction }] = plan.outputs;
+  const also = streams.some(({ signColumn }) => signColumn !== undefined)
+    ? "; each new version of a corrected row that it reads counts as one more row"
+    : "";
   const warningFor = (cause: string) =>
     querySettings(script.statements[0] as Query).late_policy
       ? undefined
-      : `${name} cannot be corrected, as ${cause}. Rows that are late for it are left out, counted, and kept in _tp_late`;
+      : `${name} cannot be corrected, as ${cause}. Rows that are late for it are left out, counted, and kept in _tp_late${also}`;
   const warning = uncorrectable.length > 0 ? warningFor(`it has ${uncorrectable[0]}`) : undefined;
   if (correction === undefined) return { corrections, warning };
   const isUnready = target !== undefined && target.signColumn === undefined && !hasOwnDelta(target);

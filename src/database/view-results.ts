@@ -3,9 +3,8 @@
 import type { Batch } from "../data/batch.ts";
 import { LATEST } from "../data/calendar.ts";
 import { cellValue } from "../data/cells.ts";
-import { Column } from "../data/column.ts";
 import { jsonText } from "../data/convert.ts";
-import { INT_TAG } from "../data/tags.ts";
+import type { Value } from "../data/value.ts";
 import { DELTA_FIELD, IDENTITY_FIELD, isHiddenField, SIGN_FIELD } from "../plan/catalog.ts";
 import type { Output } from "../plan/nodes.ts";
 import type { Incident } from "../runtime/interfaces.ts";
@@ -34,12 +33,38 @@ export function addResults(rows: IncomingRows, { columns, correction }: Output, 
   for (const batch of batches) rows.addBatch([...columns, ...hidden], batch);
 }
 
-/** The same results, taken back. */
-export function asRetractions({ correction }: Output, batch: Batch): Batch {
-  const deltas = new Column(batch.length);
-  deltas.tags.fill(INT_TAG);
-  deltas.numbers.fill(-1);
-  return { ...batch, columns: batch.columns.with(correction?.delta as number, deltas) };
+/** Takes back the rows that the target has for these results now, whatever their values. */
+export function retractionsOf(
+  target: Stream,
+  { correction }: Output,
+  batches: readonly Batch[],
+): (rows: IncomingRows) => void {
+  const wanted = new Set<string>();
+  for (const { columns, length } of batches)
+    for (let row = 0; row < length; row++) wanted.add(columns[correction?.identity as number].text(row));
+  const stored = [...target.definition.profile.columns.filter(({ definition }) => !definition.isAlias)];
+  const names = stored.map(({ definition }) => definition.name.text);
+  const [sign, identity] = [SIGN_FIELD, IDENTITY_FIELD].map((name) => names.indexOf(name));
+  const current = new Map<string, Value[]>();
+  for (const rows of identity < 0
+    ? []
+    : target.log.rowsFrom(
+        0,
+        stored.map(({ id }) => id),
+      )) {
+    const columns = stored.map(({ id }) => rows.column(id));
+    for (let row = 0; row < rows.length; row++) {
+      const own = cellValue(columns[identity], row) as string;
+      if (!wanted.has(own)) continue;
+      if (columns[sign].numbers[row] < 0) current.delete(own);
+      else
+        current.set(
+          own,
+          columns.map((column, i) => (i === sign ? -1 : cellValue(column, row))),
+        );
+    }
+  }
+  return (rows) => rows.addValues(names, [...current.values()]);
 }
 
 export function misfitsOf({ name, definition }: Stream, failures: readonly RowFailure[], rows: Batch): Incident[] {

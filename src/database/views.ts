@@ -43,10 +43,10 @@ export class Views {
 
   private materializerFor(
     { name, sql, dialect }: ViewRecord,
-    { id, target, corrections }: MaterializationRecord,
+    { id, target, corrections, lossy = [] }: MaterializationRecord,
   ): Materializer {
     const { schema } = this;
-    const planned = schema.plan(parseScript(sql, dialect), { asOf: id, view: viewFor(name, corrections) });
+    const planned = schema.plan(parseScript(sql, dialect), { asOf: id, view: viewFor(name, corrections), lossy });
     const streams = {
       target: schema.streams.get(target) as Stream,
       asides: {
@@ -149,6 +149,7 @@ export class Views {
       ownsTarget: named === undefined,
       isPaused: querySettings(statement.query).pause_on_start === true,
       corrections,
+      lossy: planned.streams.flatMap(({ record, hasLostVersions }) => (hasLostVersions ? record.id : [])),
       warning,
     };
     const view = { ...draft, materialized };
@@ -198,7 +199,8 @@ export class Views {
     await fresh.skipTo(fresh.setup.planned.streams.map(stoppedAt), reached);
     const { plan } = fresh.setup.planned;
     if (previous.hasFlushed && isCorrecting(plan) && plan.outputs[0].correction) await fresh.supersedeOpenWindows();
-    if (!isCorrecting(previous.setup.planned.plan)) await fresh.forgetClosedWindows();
+    const old = previous.setup.planned;
+    if (!isCorrecting(old.plan) || old.sql !== fresh.setup.planned.sql) await fresh.forgetClosedWindows();
   }
 
   /** It keeps the retention of the view that it replaces. */

@@ -69,13 +69,16 @@ export const ENRICHED_HEAD: CsvHead = {
   titles: [],
 };
 
-/** It has no header, so it is known by its number of cells and the collector's time among them. */
+export const hasEnrichedHeader = (text: string): boolean =>
+  text.toLowerCase().startsWith(ENRICHED_HEAD.names.join("\t"));
+
+/** It mostly has no header, so it is known by its number of cells and the collector's time among them. */
 export const isEnrichedTsv = (text: string): boolean =>
   text.split("\n", 5).some((line, i, lines) => {
     const cells = line.split("\t");
     return (
       cells.length === CANONICAL_COLUMNS.length &&
       /^\d{4}-\d\d-\d\d/.test(cells[3]) &&
-      (i === 0 || !lines[0].includes("app_id"))
+      (i === 0 || hasEnrichedHeader(text) || !/app_id/i.test(lines[0]))
     );
   });

@@ -17,6 +17,7 @@ import {
   TOO_DEEP,
 } from "../data/json-scan.ts";
 import { LIMITS } from "../data/limits.ts";
+import { spaced } from "../data/names.ts";
 import { TOO_LARGE } from "../data/number-text.ts";
 import { NULL_TAG } from "../data/tags.ts";
 import type { ColumnSource } from "../plan/nodes.ts";
@@ -54,15 +55,16 @@ export class JsonDecoder extends Decoder implements GeneralPath {
   /** Grows each time, as some inputs have no steady shape. */
   private rowsBeforeRelearning = 2000;
 
-  constructor({ isDocument, twinKeys }: JsonLayout, sources: readonly ColumnSource[]) {
+  constructor({ isDocument, twinKeys, isLoose }: JsonLayout, sources: readonly ColumnSource[]) {
     super(sources);
     this.isDocument = isDocument;
     const exact = new Map(this.fields.map(({ name, column }) => [name, column]));
-    const folded = new Map(this.fields.map(({ name, column }) => [name.toLowerCase(), column]));
+    const fold = isLoose ? spaced : (name: string) => name.toLowerCase();
+    const folded = new Map(this.fields.map(({ name, column }) => [fold(name), column]));
     const written = new Set(this.fields.flatMap(({ spellings = [] }) => spellings));
     this.targets = new KeyCache((name) => {
       this.onKey?.(name);
-      const column = exact.get(name) ?? (twinKeys.includes(name) ? undefined : folded.get(name.toLowerCase()));
+      const column = exact.get(name) ?? (twinKeys.includes(name) ? undefined : folded.get(fold(name)));
       const isExact = column === exact.get(name);
       return { column, isExact, isRival: !isExact && column !== undefined && written.has(name) };
     });

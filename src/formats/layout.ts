@@ -9,6 +9,8 @@ export interface JsonLayout {
   readonly isDocument: boolean;
   /** Keys that differ only in letter case and share a row, so that neither stands in for the other. */
   readonly twinKeys: readonly string[];
+  /** If so, a key also matches with spaces for underscores. */
+  readonly isLoose?: boolean;
 }
 
 export type DecimalMark = "." | ",";

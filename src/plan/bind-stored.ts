@@ -55,7 +55,12 @@ export function bindStored(given: Context, stream: StreamProfile): Relation {
   }
   if (context.isTable) return currentRows(rows, stream, sign);
   const identity = rows.steps.define(columnNamed(relation, IDENTITY_FIELD) as Expr, IDENTITY_FIELD);
-  const correction = { identity, isOwn: false, writeTime: stream.isWriteTimed ? read.time : undefined };
+  const correction = {
+    identity,
+    isOwn: false,
+    writeTime: stream.isWriteTimed ? read.time : undefined,
+    mayLackRows: stream.hasLostRows,
+  };
   return { ...rows.current, updates: { delta: sign, isExplicit: false, correction } };
 }
 

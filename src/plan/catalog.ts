@@ -74,6 +74,8 @@ export interface StreamProfile {
   readonly isRandom: boolean;
   /** The collector fills it, so its time follows the clock. */
   readonly isCollected: boolean;
+  /** Some of its rows had expired or been deleted when the query began. */
+  readonly hasLostRows?: boolean;
   /** It is made for one query, and is always read as a table. */
   readonly isTransient?: boolean;
 }

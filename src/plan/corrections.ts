@@ -10,6 +10,7 @@ import { choose, compare, literal, logic, orElse } from "./expr.ts";
 import type { GroupWindow } from "./group-windows.ts";
 import type { Correction, Emission } from "./nodes.ts";
 import { inArrivalOrder } from "./placement.ts";
+import type { CorrectionFlow } from "./relation.ts";
 import type { Rows } from "./rows.ts";
 import type { Lag, WindowShape } from "./stateful-nodes.ts";
 
@@ -33,7 +34,12 @@ export function correctionFor(
   const isUnwanted =
     settings.late_policy !== undefined || clock?.policy.kind === "tolerances" || clock?.isProcessingTime;
   if (!context.catalog.view?.corrects || isUnwanted || !readsLiveStream(context, relation.inputs)) return undefined;
-  const obstacle = emission ? "EMIT PERIODIC or ON UPDATE" : obstacleIn(shape, keys);
+  const isUnjudged = shape.kind === "session" && relation.updates?.correction && timing.watermark === undefined;
+  const obstacle = emission
+    ? "EMIT PERIODIC or ON UPDATE"
+    : isUnjudged
+      ? "sessions over its own windows, which a second view could correct"
+      : obstacleIn(shape, keys);
   if (obstacle !== undefined) return void context.uncorrectable.add(obstacle);
   const [delta, identity] = [namer.ref(INT, DELTA_FIELD), namer.ref(STRING, IDENTITY_FIELD)];
   return { ordinal: namer.correctionCount++, withinMs: settings.correct_within ?? Infinity, delta, identity };
@@ -49,20 +55,22 @@ export function endCorrections(rows: Rows, what: string): void {
 }
 
 /** For what takes rows back, and so must have seen them. */
-export function followCorrections({ context, relation }: Rows): void {
-  if (relation.updates?.correction) for (const read of readsOf(context, relation.inputs)) read.needsHistory = true;
+export function followCorrections(rows: Rows): void {
+  const { updates, inputs } = rows.relation;
+  if (updates?.correction === undefined) return;
+  for (const read of readsOf(rows.context, inputs)) read.needsHistory = true;
+  if (!updates.correction.mayLackRows) return;
+  const earlier = ofLastVersion(rows, updates.correction, updates.delta);
+  rows.steps.filter(logic("or", isAddition(updates.delta), isAddition(earlier)), "the row that it takes back was read");
 }
 
-/** Gives a retraction the time of the row that it takes back, where that differs. */
-export function timeOfVersion(rows: Rows, time: Ref): Ref {
-  const { updates } = rows.relation;
-  if (updates?.correction?.writeTime?.id !== time.id) return time;
-  const keys = [updates.correction.identity];
-  const [output, found] = [time.type, BOOL].map((type) => rows.context.namer.ref(type, time.label));
+function ofLastVersion(rows: Rows, { identity }: CorrectionFlow, value: Ref): Ref {
+  const keys = [identity];
+  const [output, found] = [value.type, BOOL].map((type) => rows.context.namer.ref(type, value.label));
   inArrivalOrder(rows, keys);
   const call: Lag = {
     kind: "lag",
-    value: time,
+    value,
     when: undefined,
     from: 1,
     to: 1,
@@ -72,7 +80,15 @@ export function timeOfVersion(rows: Rows, time: Ref): Ref {
     found,
   };
   rows.addStateful({ kind: "analytic", keys, time: undefined, peers: undefined, expiry: undefined, call });
-  return rows.steps.define(choose(isAddition(updates.delta), time, orElse(output, time)), time.label);
+  return output;
+}
+
+/** Gives a retraction the time of the row that it takes back, where that differs. */
+export function timeOfVersion(rows: Rows, time: Ref): Ref {
+  const { updates } = rows.relation;
+  if (updates?.correction?.writeTime?.id !== time.id) return time;
+  const earlier = ofLastVersion(rows, updates.correction, time);
+  return rows.steps.define(choose(isAddition(updates.delta), time, orElse(earlier, time)), time.label);
 }
 
 /** Tells a row's identity from that of a row which comes from the same result by another way. */

@@ -102,6 +102,8 @@ export interface CorrectionFlow {
   readonly isOwn: boolean;
   /** A time that each version has anew, as it is that of its writing. */
   readonly writeTime?: Ref | undefined;
+  /** A retraction may be of a row that has expired or been deleted. */
+  readonly mayLackRows?: boolean | undefined;
 }
 
 /** What a name such as `a.x` can refer to. */

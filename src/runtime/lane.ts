@@ -15,6 +15,7 @@ import { TidemarkError } from "../data/errors.ts";
 import type { Turns } from "../operators/clock.ts";
 import { LookupTable } from "../operators/lookup-table.ts";
 import type { Host } from "../operators/operator.ts";
+import { DELTA_FIELD, IDENTITY_FIELD, isHiddenField } from "../plan/catalog.ts";
 import type { Ref } from "../plan/expr.ts";
 import type { Incident, LaneConnectors, Piece, ReadResult } from "./interfaces.ts";
 import type { CoordinatorMessage, JobSpec, LaneMessage, Report, Round } from "./messages.ts";
@@ -194,8 +195,10 @@ export class Lane {
 
   private host(): Host {
     return {
-      reject: (batch, row, reason, columns) =>
-        this.report.rejected.push({ ...this.placeOf(batch, row, columns), reason }),
+      reject: (batch, row, reason, columns) => {
+        if (!takesBackResult(batch, row, columns))
+          this.report.rejected.push({ ...this.placeOf(batch, row, columns), reason });
+      },
       late: (batch, row, lateness, columns) => {
         const { counts, late } = this.report;
         if (counts.late++ < LATE_EXAMPLES || this.spec.keepsLateRows)
@@ -217,9 +220,18 @@ export class Lane {
   private placeOf(batch: Batch, row: number, columns: readonly Ref[]): Omit<Incident, "reason"> {
     if (this.reading && batch.origins)
       return { part: this.reading.piece.part, ...this.reading.result.placeOf(batch.origins[row]) };
-    const text = jsonText(new Map(columns.map(({ label }, i) => [label, cellValue(batch.columns[i], row)])));
+    const cells = columns.map(({ label }, i) => [label, cellValue(batch.columns[i], row)] as const);
+    const text = jsonText(new Map(cells.filter(([label]) => !isHiddenField(label))));
     return { part: undefined, line: undefined, position: -1, text };
   }
+}
+
+/** If a correction's old result fails, it failed when it was new too, and has been counted. */
+function takesBackResult(batch: Batch, row: number, columns: readonly Ref[]): boolean {
+  const [delta, identity] = [DELTA_FIELD, IDENTITY_FIELD].map((name) =>
+    columns.findIndex(({ label }) => label === name),
+  );
+  return Math.min(delta, identity) >= 0 && batch.columns[delta].numbers[row] < 0;
 }
 
 function emptyReport(round: number): Report {

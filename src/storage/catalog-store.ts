@@ -42,6 +42,8 @@ export interface MaterializationRecord {
   readonly isPaused: boolean;
   /** Whether it corrects its own windows, only passes on the corrections that it reads, or neither. */
   readonly corrections?: "makes" | "follows" | undefined;
+  /** The ids of the corrected streams that had lost rows when it was made. */
+  readonly lossy?: readonly number[];
   /** Why it leaves late rows out. */
   readonly warning?: string | undefined;
 }

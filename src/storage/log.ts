@@ -18,6 +18,7 @@ import { Turns } from "../data/turns.ts";
 import type { ColumnBuilder } from "./column-codec.ts";
 import type { Disk, DiskFile } from "./disk.ts";
 import { type Append, FrameDraft } from "./frame-draft.ts";
+import { FrameRows } from "./frame-rows.ts";
 import type { AppendInfo } from "./frames.ts";
 import { encodeFrame, type FrameInfo, type Memo, stampOf } from "./frames.ts";
 import { type Extent, joinedExtents, SEGMENT_NAME, Segment, timeRange } from "./segment.ts";
@@ -37,6 +38,7 @@ export const ALL_TIME: TimeRange = { min: -Infinity, max: Infinity };
 export const USUAL_SEGMENT_BYTES = 32 * 2 ** 20;
 /** Rows that are wider than this are read in smaller runs. */
 const USUAL_ROW_BYTES = 128;
+const ROWS_PER_RUN = 2 ** 14;
 const LARGEST_KEPT_DRAFT_BYTES = 4 * 2 ** 20;
 
 export class Log {
@@ -269,6 +271,25 @@ export class Log {
       return { segment, extent };
     }
     return undefined;
+  }
+
+  /** These columns of the rows that there are now, a run at a time. Each run is valid until the next. */
+  *rowsFrom(position: number, columnIds: readonly number[]): Generator<FrameRows> {
+    const [rows, { end }] = [new FrameRows(columnIds), this];
+    for (let from = position; ; ) {
+      const found = this.extentFrom(from, end, ROWS_PER_RUN, ALL_TIME);
+      if (found === undefined) return;
+      const { offset, nextOffset } = found.extent;
+      const reader = found.segment.reader(nextOffset);
+      rows.clear([]);
+      for (let at = offset; at < nextOffset; ) {
+        const frame = reader.frameAt(at);
+        rows.add(reader, frame);
+        at = frame.nextOffset;
+      }
+      from = found.extent.end;
+      yield rows;
+    }
   }
 
   /** Removes a segment's rows, or with `isKept` only some of them. The last segment is first closed. */

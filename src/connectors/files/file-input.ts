@@ -7,7 +7,13 @@ import { LIMITS } from "../../data/limits.ts";
 import { spellingOf } from "../../data/names.ts";
 import { TEXT_TAG } from "../../data/tags.ts";
 import { isNumber, type RecordValue } from "../../data/value.ts";
-import { DERIVED_TIME, ENRICHED_HEAD, ENRICHED_LAYOUT, isEnrichedTsv } from "../../formats/canonical-event.ts";
+import {
+  DERIVED_TIME,
+  ENRICHED_HEAD,
+  ENRICHED_LAYOUT,
+  hasEnrichedHeader,
+  isEnrichedTsv,
+} from "../../formats/canonical-event.ts";
 import { type CsvHead, sniffCsv } from "../../formats/csv-sniffer.ts";
 import type { Decoder } from "../../formats/decoder.ts";
 import { createDecoder } from "../../formats/decoders.ts";
@@ -120,9 +126,11 @@ export class FileInput {
       : isCsv
         ? sniffCsv(text, { path: origin.label, settings, declared, usualDelimiter: format === "tsv" ? "\t" : "," })
         : undefined;
-    const skipped = csv
-      ? csv.preamble.split("\n").length - (/(^|\n)$/.test(csv.preamble) ? 1 : 0)
-      : (settings.skip_lines ?? 0);
+    const skipped = isEnriched
+      ? Number(hasEnrichedHeader(text))
+      : csv
+        ? csv.preamble.split("\n").length - (/(^|\n)$/.test(csv.preamble) ? 1 : 0)
+        : (settings.skip_lines ?? 0);
     let dataStart = markLength;
     for (let line = 0; line < skipped; line++)
       dataStart = head.bytes.indexOf(NEWLINE, dataStart) + 1 || head.bytes.length;

@@ -41,6 +41,8 @@ export class StreamSource implements Source {
   position: number;
   /** Of the frames last read. */
   greatestTime = -Infinity;
+  /** If so, a row that had outlived the TTL when it came is read all the same, as it may correct a result. */
+  readsExpired = false;
   protected readonly range: ReadRange;
   protected readonly pieceRows: number;
   protected limit = 0;
@@ -128,8 +130,9 @@ export class StreamSource implements Source {
 
   private offer(found: { segment: Segment; extent: Extent } | undefined, from: number): Offer {
     const { stream, range } = this;
-    const { ttl, log } = stream;
+    const { log } = stream;
     const isHistory = from < range.historyEnd;
+    const ttl = this.readsExpired && !isHistory ? undefined : stream.ttl;
     const { offset = 0, nextOffset = 0, minTime: least = Infinity } = found?.extent ?? {};
     const minTime = isHistory ? range.historyMinTime : range.minTime;
     const age = least < Math.max(minTime, expiryAt(log.lastArrival, ttl)) ? { minTime, ttl } : undefined;
