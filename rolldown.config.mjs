@@ -10,6 +10,7 @@ const bundle = (input, file) => ({
 export default [
   bundle("./src/cli/main.ts", "dist/cli/main.cjs"),
   bundle("./src/cli/serve.ts", "dist/cli/serve.cjs"),
+  bundle("./src/cli/services.ts", "dist/cli/services.cjs"),
   bundle("./src/cli/shell.ts", "dist/cli/shell.cjs"),
   bundle("./src/cli/tools.ts", "dist/cli/tools.cjs"),
   bundle("./src/index.ts", "dist/library/index.js"),

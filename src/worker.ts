@@ -2,7 +2,8 @@
 
 import { type MessagePort, parentPort } from "node:worker_threads";
 import { type FileConnectorSpec, fileConnectors } from "./connectors/files/file-reader.ts";
-import { type StreamConnectorSpec, streamConnectors } from "./connectors/streams/stream-reader.ts";
+import type { ConnectorSpec } from "./connectors/lane-connectors.ts";
+import { laneConnectors } from "./connectors/lane-connectors.ts";
 import type { Plan } from "./plan/nodes.ts";
 import type { LaneConnectors } from "./runtime/interfaces.ts";
 import { Lane } from "./runtime/lane.ts";
@@ -11,9 +12,9 @@ import { folderDisk } from "./storage/disk.ts";
 
 const coordinator = parentPort as MessagePort;
 
-function connectorsOf(plan: Plan, spec: FileConnectorSpec | StreamConnectorSpec): LaneConnectors {
+function connectorsOf(plan: Plan, spec: FileConnectorSpec | ConnectorSpec): LaneConnectors {
   if (spec.kind === "files") return fileConnectors(plan, spec);
-  return streamConnectors(plan, folderDisk(spec.folder), () => spec.fixedNow ?? Date.now());
+  return laneConnectors(plan, spec, folderDisk(spec.folder), () => spec.fixedNow ?? Date.now());
 }
 
 coordinator.once("message", ({ spec, lane: index, connectors, peers }: Assignment) => {
@@ -24,7 +25,7 @@ coordinator.once("message", ({ spec, lane: index, connectors, peers }: Assignmen
       toLane: (other, message) => (peers[other] ?? coordinator).postMessage(message),
       toCoordinator: (message) => coordinator.postMessage(message),
     },
-    connectorsOf(spec.plan, connectors as FileConnectorSpec | StreamConnectorSpec),
+    connectorsOf(spec.plan, connectors as FileConnectorSpec | ConnectorSpec),
   );
   for (const port of [coordinator, ...peers]) port?.on("message", (message) => lane.receive(message));
 });

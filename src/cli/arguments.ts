@@ -8,6 +8,7 @@ import { fail, TidemarkError } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
 import { matchName, suggestion } from "../data/suggest.ts";
 import type { FileRequest, InputRequest } from "../database/files/file-request.ts";
+import { isUrl } from "../database/files/file-request.ts";
 import { parseSetting, type Settings } from "../plan/settings.ts";
 import { type Flags, SETTING_FLAGS } from "./flags.ts";
 
@@ -92,10 +93,12 @@ export async function requestOf(sql: string, flags: Flags): Promise<FileRequest>
   const references = pairs("--reference", flags.reference, "input");
   const inputs: InputRequest[] = [];
   for (const [name, path] of paths) {
-    const origins = await originsOf(path, isLive && !references.has(name));
+    const url = isUrl(path) ? path : undefined;
+    const origins = url ? [] : await originsOf(path, isLive && !references.has(name));
     inputs.push({
       name,
       origins,
+      url,
       isReference: references.has(name),
       eventTime: eventTimes.get(name) ?? eventTimes.get(""),
       settings: settings.get(name),

@@ -25,6 +25,7 @@ export interface Flags extends Partial<Record<(typeof SETTING_FLAGS)[number], st
   readonly rejected?: string;
   readonly late?: string;
   readonly follow?: boolean;
+  readonly checkpoint?: string;
   readonly quiet?: boolean;
 }
 

@@ -1,7 +1,6 @@
 /** `tidemark import`: runs each file through the usual readers, and sends its rows to a stream in parts. */
 
 import { openSync, writeSync } from "node:fs";
-import type { FileInput } from "../connectors/files/file-input.ts";
 import type { FileSink } from "../connectors/files/file-sinks.ts";
 import type { Origin } from "../connectors/files/origin.ts";
 import { spooled } from "../connectors/files/origin.ts";
@@ -9,6 +8,7 @@ import { fail } from "../data/errors.ts";
 import { NEWLINE } from "../data/json-scan.ts";
 import { byName, mergedNames, spellingOf } from "../data/names.ts";
 import type { Database } from "../database/database.ts";
+import type { RunInput } from "../database/files/file-plan.ts";
 import { planOnFiles } from "../database/files/file-plan.ts";
 import type { FileRequest } from "../database/files/file-request.ts";
 import { FileRun } from "../database/files/file-run.ts";
@@ -112,10 +112,10 @@ function sqlFor({ fields, isOpen }: InputProfile, columns: readonly ColumnInfo[]
 async function settingsOfStream(db: Database, stream: string): Promise<Settings> {
   const [[sql]] = await (await db.query<string[]>(`show create ${quotedName(stream)}`, { rowMode: "array" })).toArray();
   const [statement] = parseScript(sql).statements;
-  return statement.kind === "createStream" ? optionsOf(statement.settings).settings : {};
+  return statement.kind === "createStream" ? optionsOf(statement.settings, statement.isExternal).settings : {};
 }
 
-const sampleOf = async (request: FileRequest): Promise<FileInput> => (await planOnFiles(request)).inputs[0];
+const sampleOf = async (request: FileRequest): Promise<RunInput> => (await planOnFiles(request)).inputs[0];
 
 /** A stream that is missing gets a column for each field of any of the files. */
 async function columnsOf(db: Database, stream: string, files: readonly FileRequest[]): Promise<ColumnInfo[]> {

@@ -2,6 +2,7 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
+import { isUrl } from "../database/files/file-request.ts";
 import { runCommand } from "./command.ts";
 import { DEFAULT_DATA_FOLDER, DEFAULT_URL, FAILED, type Flags, SUCCEEDED, WRONG_USAGE } from "./flags.ts";
 
@@ -10,6 +11,8 @@ Examples:
   tidemark run -e "select count(*) from tumble(trips, 1h) group by window_end" \\
     -i trips=trips.csv --event-time trips=dropoff
   tidemark run job.sql -i input='logs/*.ndjson.gz' -o output=results/ --set delay=5s
+  tidemark run job.sql -i input=kafka://localhost:9092/readings --checkpoint state/ \\
+    -o 'output=postgres://app@localhost/app?table=results'
   tail -f app.ndjson | tidemark run job.sql -i input=- --follow
 
 In CSV output, text that a spreadsheet would run gets a ' before it; --set escape_formulas=false turns that off.
@@ -44,9 +47,17 @@ function addCommand(name: "run" | "explain", summary: string): void {
     .description(summary)
     .argument("[job.sql]", "a file of SQL")
     .option("-e, --execute <sql>", "SQL, in place of a file")
-    .option("-i, --input <name=path>", "an input: a file, a folder, a glob, or - for standard input", repeated)
-    .option("--reference <name=path>", "an input that is a table of reference data", repeated)
-    .option("-o, --output <name=path>", "an output: a file, or a folder/ for a file per shard", repeated)
+    .option(
+      "-i, --input <name=path>",
+      "an input: a file, a folder, a glob, - for standard input, or kafka://host:port/topic",
+      repeated,
+    )
+    .option("--reference <name=path>", "reference data: a file, or postgres://user@host/db?table=name", repeated)
+    .option(
+      "-o, --output <name=path>",
+      "an output: a file, a folder/ for a file per shard, or a kafka://, postgres:// or https:// URL",
+      repeated,
+    )
     .option("--event-time <name=column>", "the column that holds an input's event time", repeated)
     .option("--set <key=value>", "a setting such as delay=5s; name.key=value for one input", repeated)
     .option("--threads <n>", "how many threads to use (default: one per core, for large inputs)")
@@ -59,11 +70,15 @@ function addCommand(name: "run" | "explain", summary: string): void {
     .option("--rejected <path>", "write the rejected rows here, with their reasons")
     .option("--late <path>", "write the late rows here, with their reasons")
     .option("-f, --follow", "keep reading pipes and growing files, and write windows as they close")
+    .option("--checkpoint <folder>", "keep the job's state here, and go on from it when run again")
     .option("-q, --quiet", "print no progress and no closing count");
   withDetectionOptions(command)
     .addHelpText("after", EXAMPLES)
     .action(async (file: string | undefined, flags: Flags) => {
-      process.exitCode = await runCommand(name, file, flags);
+      const paths = [flags.input, flags.reference, flags.output].flatMap((words) => words ?? []);
+      const needsServices = flags.checkpoint !== undefined || paths.some((word) => isUrl(word.replace(/^[^=/]+=/, "")));
+      const run = needsServices ? (bundled("services") as typeof import("./services.ts")).runWithServices : runCommand;
+      process.exitCode = await run(name, file, flags);
     });
 }
 

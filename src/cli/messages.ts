@@ -1,6 +1,7 @@
 /** What the command line says to people. */
 
 import { TidemarkError } from "../data/errors.ts";
+import { hasSecrets, withoutSecrets } from "../sql/secrets.ts";
 import { FAILED, WRONG_USAGE } from "./flags.ts";
 
 /** Text from a file must not be able to move the cursor or recolour the terminal. */
@@ -16,7 +17,8 @@ export const counted = (count: number, noun: string): string =>
 
 const WIDEST_EXCERPT = 100;
 
-export function renderError(error: unknown, sql: string, source: string): string {
+export function renderError(error: unknown, written: string, source: string): string {
+  const sql = hasSecrets(written) ? withoutSecrets(written, true) : written;
   if (!(error instanceof TidemarkError)) {
     const isFromSystem = error instanceof Error && "syscall" in error;
     return `error: ${isFromSystem ? printable(error.message) : ((error as Error)?.stack ?? error)}\n`;

@@ -2,11 +2,10 @@ import { constants } from "node:os";
 import { StreamSink } from "../connectors/files/file-sinks.ts";
 import { isPlain } from "../connectors/files/text-stream.ts";
 import type { FilePlan } from "../database/files/file-plan.ts";
-import { FileRun } from "../database/files/file-run.ts";
+import type { FileRun, RunOptions } from "../database/files/file-run.ts";
 import type { LocatedIncident } from "../database/files/incident-log.ts";
 import { explainPlan } from "../plan/explain.ts";
 import type { Totals } from "../runtime/job.ts";
-import type { Threads } from "../runtime/threads.ts";
 import { type Flags, REJECTED_ROWS, SUCCEEDED } from "./flags.ts";
 import { counted, printable, say } from "./messages.ts";
 import { Progress } from "./progress.ts";
@@ -14,18 +13,28 @@ import { TableSink } from "./table.ts";
 
 const INCIDENTS_SHOWN = { rejected: 5, late: 3 };
 
-export function explain({ plan, inputs, destination, warnings }: FilePlan, threads: number): number {
+export function explain({ plan, inputs, destination, warnings, labels }: FilePlan, threads: number): number {
   for (const warning of warnings) say(`note: ${warning}`);
   const input = (name: string): string => {
+    const label = labels?.input(name.split("#")[0]);
+    if (label !== undefined) return label;
     const parts = inputs.find(({ options }) => options.name === name)?.parts ?? [];
     return `${parts.length === 1 ? parts[0].origin.label : counted(parts.length, "file")}, ${parts.some(({ csv }) => csv) ? "CSV" : "JSON"}`;
   };
-  const text = explainPlan(plan, { threads, input, output: (name) => destination(name).path ?? "standard output" });
+  const text = explainPlan(plan, {
+    threads,
+    input,
+    output: (name) => labels?.output(name) ?? destination(name).path ?? "standard output",
+  });
   process.stdout.write(text.split("\n").map(printable).join("\n"));
   return SUCCEEDED;
 }
 
-export async function run(planned: FilePlan, threads: Threads, flags: Flags): Promise<number> {
+export async function run(
+  planned: FilePlan,
+  createRun: (options: RunOptions) => FileRun,
+  flags: Flags,
+): Promise<number> {
   const { isLive, plan, destination } = planned;
   for (const warning of planned.warnings) say(`note: ${warning}`);
   const printsRows = plan.outputs.some(({ name }) => destination(name).path === undefined);
@@ -44,8 +53,8 @@ export async function run(planned: FilePlan, threads: Threads, flags: Flags): Pr
     }
   };
 
-  const fileRun = new FileRun(planned, {
-    threads,
+  const fileRun = createRun({
+    onTrouble: (trouble) => say(trouble === undefined ? "note: it is back" : `note: waiting for ${trouble}`),
     rejectedPath: flags.rejected,
     latePath: flags.late,
     standardOutput: (options) =>
@@ -62,7 +71,7 @@ export async function run(planned: FilePlan, threads: Threads, flags: Flags): Pr
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"] as const) {
     process.on(signal, () => {
       // Stopping is how a live run ends, so the first signal lets it write what is due.
-      if (isLive && !isStopping) fileRun.suspend();
+      if ((isLive || flags.checkpoint !== undefined) && !isStopping) fileRun.suspend();
       else {
         progress?.stop();
         fileRun.discard();
@@ -72,10 +81,9 @@ export async function run(planned: FilePlan, threads: Threads, flags: Flags): Pr
     });
   }
 
-  const { totals, checkpoint } = await fileRun.run().finally(() => progress?.stop());
+  const { totals, leavesResults } = await fileRun.run().finally(() => progress?.stop());
   for (const message of held) say(message);
-  if (checkpoint !== undefined && checkpoint.states.size > 0)
-    say("note: stopped before the input ended, so results that were not yet due are not written");
+  if (leavesResults) say("note: stopped before the input ended, so results that were not yet due are not written");
   if (!flags.quiet || totals.rejected + totals.late + totals.future > 0) say(summary(totals, flags));
   return totals.rejected > 0 ? REJECTED_ROWS : SUCCEEDED;
 }
@@ -87,13 +95,14 @@ function totalBytes({ inputs }: FilePlan): number | undefined {
   return sizes.reduce((total, size) => total + size, 0) || undefined;
 }
 
-function summary({ read, written, rejected, late, future }: Totals, flags: Flags): string {
+function summary({ read, written, rejected, late, future, corrected }: Totals, flags: Flags): string {
   const where = (path: string | undefined, flag: string) =>
     path === undefined ? `${flag} PATH saves them` : `in ${path}`;
   return [
     `${counted(read, "row")} read, ${counted(written, "row")} written`,
     rejected > 0 && `${counted(rejected, "row")} rejected (${where(flags.rejected, "--rejected")})`,
     late > 0 && `${counted(late, "row")} late (${where(flags.late, "--late")})`,
+    corrected > 0 && `${counted(corrected, "row")} late and taken in`,
     future > 0 && `${counted(future, "row")} dated over 5 minutes in the future (kept)`,
     `${(performance.now() / 1000).toFixed(2)} s`,
   ]

@@ -87,6 +87,7 @@ export async function serve(flags: ServeFlags, version: string): Promise<number>
     if (collectorHost !== undefined && ownPort === undefined) fail("usage", "--collector-host needs --collector-port");
     const { engine, close } = await openEngine({
       dir: data,
+      isTrusted: false,
       allowJavaScript: allowJavascript === true,
       threads: threads === undefined ? threads : Number(threads),
     });

@@ -10,6 +10,7 @@ import { Turns } from "../data/turns.ts";
 import type { Database } from "../database/database.ts";
 import { connect } from "../database/remote.ts";
 import type { QueryStats } from "../database/results.ts";
+import { withoutSecrets } from "../sql/secrets.ts";
 import { tokenFor } from "./connection.ts";
 import { DEFAULT_URL, REJECTED_ROWS, type ShellFlags, SUCCEEDED } from "./flags.ts";
 import { counted, printable, reportFailure } from "./messages.ts";
@@ -118,7 +119,7 @@ async function converse(db: Database, url: string, asTable: boolean): Promise<vo
   // A failure to save is ignored, as the shell is of use without its history.
   const saves = new Turns();
   terminal.on("history", (lines) => {
-    saves.take(() => writeFile(historyPath, lines.join("\n"), { mode: 0o600 }));
+    saves.take(() => writeFile(historyPath, lines.map((line) => withoutSecrets(line)).join("\n"), { mode: 0o600 }));
   });
   process.stdout.write(`Connected to ${printable(url)}. End statements with ; Ctrl-C stops a query, Ctrl-D leaves.\n`);
   prompt();

@@ -9,3 +9,9 @@ export class Turns {
     return result;
   }
 }
+
+/** Unlike `Promise.all`, it fails only once none of the work is still under way. */
+export async function allDone<T>(work: readonly Promise<T>[]): Promise<T[]> {
+  await Promise.allSettled(work);
+  return Promise.all(work);
+}

@@ -4,6 +4,8 @@ import { Turns } from "../data/turns.ts";
 import { explainPlan } from "../plan/explain.ts";
 import type { Script } from "../sql/ast.ts";
 import { ManualClock } from "./clock.ts";
+import { insertExternal } from "./externals.ts";
+import { rangesOf } from "./feeds.ts";
 import type { Results } from "./results.ts";
 import { applyRetention } from "./retention.ts";
 import { Schema } from "./schema.ts";
@@ -55,6 +57,9 @@ export class Engine {
   writable(name: Parameters<Schema["plainStream"]>[0]): Stream {
     this.checkOpen();
     const stream = this.schema.writableStream(name);
+    stream.sendAway ??= stream.record.isExternal
+      ? (rows) => insertExternal(stream, rows, this.surroundings)
+      : undefined;
     if (stream.log.pendingBytes > LIMITS.pendingBytes)
       fail(
         "overloaded",
@@ -75,10 +80,17 @@ export class Engine {
       else for (const writer of this.views.writersOf(of)) ends.set(of, await writer.writeOpenWindows(stream));
       this.checkOpen();
     }
+    const ranges = await rangesOf(planned.feeds, {
+      now: this.surroundings.clock.now(),
+      zone: planned.zone,
+      replays: false,
+      ends,
+    });
+    this.checkOpen();
     if (this.subscriptions.size >= LIMITS.runningQueries)
       fail("overloaded", `${LIMITS.runningQueries} queries are running`, undefined, "close some, and try again");
     const name = `query ${++this.queryCount}`;
-    const subscription: Subscription = new Subscription(name, planned, this.surroundings, { cursor, ends }, () =>
+    const subscription: Subscription = new Subscription(name, planned, this.surroundings, { cursor, ranges }, () =>
       this.subscriptions.delete(subscription),
     );
     this.subscriptions.add(subscription);
@@ -88,7 +100,7 @@ export class Engine {
   explain(script: Script): string {
     const { plan } = this.schema.plan(script);
     const input = (name: string) =>
-      plan.inputs.find((each) => each.name === name)?.read?.isTable ? "what is stored" : "live";
+      plan.inputs.find((each) => each.name === name)?.read?.isTable === false ? "live" : "what is stored";
     return explainPlan(plan, { threads: this.surroundings.threads, input, output: () => "the reader" });
   }
 
@@ -128,7 +140,7 @@ export class Engine {
       const pending = [...this.schema.streams.values()]
         .filter(({ log }) => log.earliestPendingArrival < Infinity)
         .map(({ log }) => log.flushed());
-      const busy = tasks.some((task) => task.running && !task.isBlocked);
+      const busy = tasks.some((task) => task.isBusy);
       // One more turn of the event loop lets readers take what they were given.
       await Promise.all([...pending, new Promise(setImmediate)]);
       if (pending.length === 0 && !busy) return;

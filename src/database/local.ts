@@ -32,7 +32,8 @@ export async function openEngine({
   threads = Math.min(16, availableParallelism()),
   clock,
   allowJavaScript = true,
-}: OpenOptions): Promise<{ engine: Engine; close(): Promise<void> }> {
+  isTrusted = true,
+}: OpenOptions & { readonly isTrusted?: boolean }): Promise<{ engine: Engine; close(): Promise<void> }> {
   if (!(Number.isInteger(threads) && threads >= 1 && threads <= LIMITS.threads))
     fail("usage", `threads is a number from 1 to ${LIMITS.threads}`);
   const folder = dir === undefined ? undefined : resolve(dir);
@@ -44,6 +45,7 @@ export async function openEngine({
       clock: clock === "manual" ? new ManualClock() : systemClock(),
       threads,
       allowsJavaScript: allowJavaScript,
+      isTrusted,
     });
     let closing: Promise<void> | undefined;
     return { engine, close: () => (closing ??= engine.close().finally(unlock)) };

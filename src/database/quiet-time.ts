@@ -1,13 +1,14 @@
 /** Moves a timeline on while no rows come: with the database's clock, or after an `EMIT TIMEOUT`. */
 
-import type { StreamSource } from "../connectors/streams/stream-source.ts";
+import type { SteppedSource } from "../connectors/stepped-source.ts";
+import { StreamSource } from "../connectors/streams/stream-source.ts";
 import { toPrecision } from "../data/calendar.ts";
 import { type WindowGrid, windowGrid } from "../data/windows.ts";
 import { FURTHEST_AHEAD_MS } from "../operators/clock.ts";
 import type { Node } from "../plan/nodes.ts";
 import { aggregationOf, type Clock, nodesOf, nodesUnder, type Plan } from "../plan/nodes.ts";
 import { closerFor, closingOf } from "../plan/stateful-nodes.ts";
-import type { Stream } from "./stream.ts";
+import type { Feed } from "./feeds.ts";
 
 function closerOf(node: Node): ((time: number) => number) | undefined {
   if (node.kind === "finalAggregate") return node.window && closerFor(node.window.spec);
@@ -22,9 +23,9 @@ function lagOf(node: Node): [laterMs: number, heldMs: number] {
 }
 
 export class QuietTime {
-  readonly stream: Stream;
+  readonly feed: Feed;
   readonly timeLabel: string;
-  readonly source: StreamSource;
+  readonly source: SteppedSource;
   /** The first one that its rows reach. */
   private readonly aggregate: object | undefined;
   private readonly delayMs: number;
@@ -46,11 +47,11 @@ export class QuietTime {
   private aheadUntil = -Infinity;
   private lastRowAt = Infinity;
 
-  constructor(plan: Plan, clock: Clock, source: StreamSource, stream: Stream) {
+  constructor(plan: Plan, clock: Clock, source: SteppedSource, feed: Feed) {
     const above = nodesOf(plan).filter((node) => nodesUnder(node).includes(clock));
     const aggregates = above.flatMap((node) => aggregationOf(node) ?? []);
     this.source = source;
-    this.stream = stream;
+    this.feed = feed;
     this.delayMs = clock.policy.kind === "delay" ? clock.policy.delayMs : clock.policy.disorderMs;
     this.timeoutMs = Math.min(...aggregates.map(({ timeoutMs }) => timeoutMs ?? Infinity));
     this.isStreamTime = plan.inputs[source.input].read?.holders.get(clock.time.id) === "time";
@@ -74,8 +75,15 @@ export class QuietTime {
 
   /** Arrival-timed rows come in order, so time can follow the clock until a row brings a time of its own. */
   get followsClock(): boolean {
-    const { definition, log } = this.stream;
-    return this.isClockTime || (this.isStreamTime && definition.profile.isArrivalTimed && !log.hasOwnTimes);
+    const { stream } = this.feed;
+    return (
+      this.isClockTime ||
+      (this.isStreamTime && stream?.definition.profile.isArrivalTimed === true && !stream.log.hasOwnTimes)
+    );
+  }
+
+  private get earliestPendingArrival(): number {
+    return this.feed.stream?.log.earliestPendingArrival ?? Infinity;
   }
 
   /** Rows have come to `other`. The windows of a UNION wait for all of its timelines, so quiet ones must move too. */
@@ -85,7 +93,7 @@ export class QuietTime {
     if (other !== this && !isShared) return;
     this.lastRowAt = now;
     let time = watermark + other.delayMs;
-    const { greatestTime } = other.source;
+    const greatestTime = other.source instanceof StreamSource ? other.source.greatestTime : -Infinity;
     if (
       other.isStreamTime &&
       this.closings.length > 0 &&
@@ -109,7 +117,6 @@ export class QuietTime {
 
   /** When the watermark can next be raised to some effect. Rows that are on their way wake the job by themselves. */
   dueAt(watermark: number, awaitedMs: number): number {
-    const { log } = this.stream;
     if (this.source.backlog > 0) return Infinity;
     const closeAfter = (grid: WindowGrid) =>
       watermark === -Infinity ? watermark : grid.closesAt(grid.first(watermark));
@@ -120,7 +127,7 @@ export class QuietTime {
     const byClock = Math.ceil(nextClose / tick) * tick;
     return Math.min(
       this.timeoutAt(watermark),
-      this.followsClock && log.earliestPendingArrival >= byClock ? byClock : Infinity,
+      this.followsClock && this.earliestPendingArrival >= byClock ? byClock : Infinity,
     );
   }
 
@@ -131,7 +138,7 @@ export class QuietTime {
     if (!keepsUp && this.dueAt(watermark, awaitedMs) > now) return { watermark, isTimeout: false };
     if (this.timeoutAt(watermark) <= now)
       return { watermark: watermark < this.innerUntil ? this.innerUntil : this.aheadUntil, isTimeout: true };
-    const safe = toPrecision(Math.min(now, this.stream.log.earliestPendingArrival), this.precision);
+    const safe = toPrecision(Math.min(now, this.earliestPendingArrival), this.precision);
     return { watermark: safe - this.delayMs, isTimeout: false };
   }
 }

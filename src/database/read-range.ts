@@ -15,11 +15,18 @@ function seek(text: string, end: number, now: number, zone: string): { position:
   const isPosition = /^\d+$/.test(text) && Number(text) <= Math.max(end, 1e9);
   if (text === "latest" || text === "") return { position: end, time: -Infinity };
   if (text === "earliest" || isPosition) return { position: Number(text) || 0, time: -Infinity };
+  return { position: 0, time: timeToSeek(text, now, zone) };
+}
+
+export function timeToSeek(text: string, now: number, zone: string): number {
   const offset = text.startsWith("-") ? parseInterval(text) : undefined;
   const time = offset ? UTC.add(now, offset.count, offset.unit) : new TimeReader({ zone }).timeIfAny(text);
   if (Number.isNaN(time))
-    fail("bad_setting", `seek_to takes earliest, latest, a time, an offset such as -15m, or a position, not "${text}"`);
-  return { position: 0, time };
+    fail(
+      "bad_setting",
+      `a read starts at earliest, latest, a time, an offset such as -15m, or a position, not "${text}"`,
+    );
+  return time;
 }
 
 type Ranges = Record<"time" | "position", TimeRange>;

@@ -1,13 +1,12 @@
 import type { Batch } from "../data/batch.ts";
 import { NEWLINE } from "../data/json-scan.ts";
 import { byName } from "../data/names.ts";
-import { isNumeric } from "../data/types.ts";
 import { sniffCsv } from "../formats/csv-sniffer.ts";
 import type { Decoder } from "../formats/decoder.ts";
 import { createDecoder } from "../formats/decoders.ts";
 import type { JsonDecoder } from "../formats/json-decoder.ts";
 import { isJsonDocument } from "../formats/json-sniffer.ts";
-import type { CsvColumn } from "../formats/layout.ts";
+import { csvColumnFor } from "../formats/layout.ts";
 import type { ColumnSource } from "../plan/nodes.ts";
 import { type IncomingRows, refuseRow } from "./incoming-rows.ts";
 import type { StreamDefinition } from "./stream-definition.ts";
@@ -82,16 +81,9 @@ export class BodyDecoder {
     const types = profile.columns.map(({ definition, type }) => ({ name: definition.name.text, type }));
     const known = names.filter((written) => this.rows.columnFor(written, () => "the header"));
     if (known.length === 0 && names.length > 0) refuseRow("the header", `it names no column of ${profile.name}`);
-    const { decimal } = options.settings;
-    const columns = names.map((written): CsvColumn => {
+    const columns = names.map((written) => {
       const column = byName(types).findLoosely(written);
-      const kind = column && isNumeric(column.type) ? "number" : "text";
-      return {
-        name: column?.name ?? written,
-        kind,
-        decimals: decimal ? [decimal] : delimiter === ";" ? [",", "."] : [".", ","],
-        style: { zone: options.settings.timezone ?? "UTC" },
-      };
+      return csvColumnFor(column?.name ?? written, column?.type, options.settings, delimiter);
     });
     const decoder: Decoder = createDecoder({ format: "csv", delimiter, headerLine, trims, columns }, this.sources);
     decoder.decodeBytes(bytes.subarray(Buffer.byteLength(preamble)), true);

@@ -9,7 +9,7 @@ import { randomInt } from "node:crypto";
 import { fail } from "../data/errors.ts";
 import { byName } from "../data/names.ts";
 import { closest } from "../data/suggest.ts";
-import type { Catalog, StreamProfile, ViewProfile } from "../plan/catalog.ts";
+import type { Catalog, ExternalProfile, StreamProfile, ViewProfile } from "../plan/catalog.ts";
 import { planScript } from "../plan/planner.ts";
 import { scriptSettings } from "../plan/settings.ts";
 import type { CreateFunction, Name, Query, Script } from "../sql/ast.ts";
@@ -27,6 +27,8 @@ import { memoryDisk } from "../storage/memory-disk.ts";
 import { SEGMENT_NAME } from "../storage/segment.ts";
 import { RUN_NAME } from "../storage/state-runs.ts";
 import { DRAFT_SUFFIX } from "../storage/whole-files.ts";
+import { externalFeed, inputProfileOf, targetProfileOf } from "./externals.ts";
+import { streamFeed } from "./feeds.ts";
 import { EMPTY_CATALOG } from "./single-step.ts";
 import { Stream } from "./stream.ts";
 import { defineStream } from "./stream-definition.ts";
@@ -54,6 +56,8 @@ export interface Planning {
   readonly view?: Catalog["view"];
   /** The ids of the streams that had lost rows when the view was made. */
   readonly lossy?: readonly number[];
+  /** The stream that a view writes to. */
+  readonly target?: Stream | undefined;
 }
 
 export interface Planned extends PlannedQuery {
@@ -217,7 +221,7 @@ export class Schema {
     return functions.length === 0 ? EMPTY_CATALOG : { ...EMPTY_CATALOG, storedFunction };
   }
 
-  plan(script: Script, { asOf = Infinity, extra, view, lossy }: Planning = {}): Planned {
+  plan(script: Script, { asOf = Infinity, extra, view, lossy, target }: Planning = {}): Planned {
     const [reads, calls] = [new Set<string>(), new Set<string>()];
     const transients = new Map<Stream, string | Stream>();
     const profileOf = (stream: Stream): StreamProfile => ({
@@ -231,12 +235,13 @@ export class Schema {
       transients.set(stream, of);
       return { ...profileOf(stream), isTransient: true };
     };
-    const stored = (name: string): StreamProfile | ViewProfile | undefined => {
+    const stored = (name: string): StreamProfile | ViewProfile | ExternalProfile | undefined => {
       const { view, stream = extra } = this.find(name);
       const found = view ?? stream;
       const table = found ? undefined : systemTableRecord(name);
       if (table !== undefined) return transientFor(table.name, table);
       if (found !== undefined) reads.add(found.name);
+      if (stream?.record.isExternal) return { kind: "external", input: inputProfileOf(stream) };
       return stream ? profileOf(stream) : view && { kind: "view", script: parseScript(view.sql, view.dialect) };
     };
     const openWindows = ({ id }: StreamProfile): StreamProfile | undefined => {
@@ -245,13 +250,28 @@ export class Schema {
     };
     const settings = scriptSettings(script);
     const inputNames = [...this.names, ...SYSTEM_TABLE_NAMES];
-    const { plan } = planScript(script, { ...this.catalog(calls), settings, inputNames, stored, openWindows, view });
+    const output = target?.record.isExternal ? () => targetProfileOf(target) : EMPTY_CATALOG.output;
+    const { plan } = planScript(script, {
+      ...this.catalog(calls),
+      settings,
+      inputNames,
+      stored,
+      openWindows,
+      view,
+      output,
+    });
     const streamOf = (id: number) => this.streams.get(id) ?? [...transients.keys()][-1 - id];
     const { start, end } = (script.statements[0] as Query).span;
+    const streams = plan.inputs.map(({ read, givenName }) =>
+      read?.stream === undefined ? (this.find(givenName).stream as Stream) : streamOf(read.stream),
+    );
     return {
       plan,
       sql: script.text.slice(start, end),
-      streams: plan.inputs.map(({ read }) => streamOf(read?.stream as number)),
+      streams,
+      feeds: streams.map((stream, i) =>
+        stream.record.isExternal ? externalFeed(plan, i, stream, this.surroundings) : streamFeed(plan, i, stream),
+      ),
       zone: settings.timezone ?? "UTC",
       memoryLimit: settings.memory_limit ?? QUERY_MEMORY_LIMIT,
       reads: [...reads],

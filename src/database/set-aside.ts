@@ -1,10 +1,12 @@
 /** The streams in which views keep the rows that they rejected, and those that were late. */
 
+import type { Refusal } from "../connectors/outbox.ts";
 import { LATEST } from "../data/calendar.ts";
 import type { Value } from "../data/value.ts";
 import { instant } from "../data/value.ts";
 import type { Incident } from "../runtime/interfaces.ts";
 import { columnsSql } from "../storage/catalog-store.ts";
+import type { Memo } from "../storage/frames.ts";
 import type { ViewSetup } from "./materializer.ts";
 import type { Schema } from "./schema.ts";
 import type { Stream } from "./stream.ts";
@@ -31,11 +33,11 @@ export const timeOrNull = (ms: number | null | undefined): Value =>
 export const valuesOfIncident = (
   owner: string,
   streams: readonly Stream[],
-  { part, position, reason, text, time, watermark }: Incident,
+  { part, line, partition, reason, text, time, watermark }: Incident,
 ): Value[] => [
   owner,
-  part === undefined ? null : streams[part].name,
-  part === undefined ? null : position,
+  part === undefined ? null : streams[part].name + (partition === undefined ? "" : `, partition ${partition}`),
+  line ?? null,
   reason,
   text,
   timeOrNull(time),
@@ -43,17 +45,32 @@ export const valuesOfIncident = (
 ];
 
 /** `positions` is how far the view has read. Rows before its last mark are in the stream already. */
-export async function setAside(
+export async function setAsideOnce(
   kind: SetAsideKind,
-  { id, name, planned, asides }: ViewSetup,
+  setup: ViewSetup,
   incidents: readonly Incident[],
   positions: readonly number[],
 ): Promise<void> {
-  const stream = asides[kind];
-  const done = (stream.log.marks.get(String(id)) ?? []) as readonly number[];
-  const rows = incidents
-    .filter(({ part, position }) => part === undefined || position >= (done[part] ?? 0))
-    .map((incident) => valuesOfIncident(name, planned.streams, incident));
-  const marks = { [id]: positions.map((position, i) => Math.max(position, done[i] ?? 0)) };
-  await stream.write((incoming) => incoming.addValues(Object.keys(SET_ASIDE[kind].columns), rows), { marks });
+  const done = (setup.asides[kind].log.marks.get(String(setup.id)) ?? []) as readonly number[];
+  const fresh = incidents.filter(({ part, position }) => part === undefined || position >= (done[part] ?? 0));
+  await setAside(kind, setup, fresh, { [setup.id]: positions.map((position, i) => Math.max(position, done[i] ?? 0)) });
 }
+
+export async function setAside(
+  kind: SetAsideKind,
+  { name, planned, asides }: ViewSetup,
+  incidents: readonly Incident[],
+  marks?: Memo["marks"],
+): Promise<void> {
+  const rows = incidents.map((incident) => valuesOfIncident(name, planned.streams, incident));
+  await asides[kind].write((incoming) => incoming.addValues(Object.keys(SET_ASIDE[kind].columns), rows), { marks });
+}
+
+/** For a result, which has no place in an input. */
+export const incidentOf = ({ reason, text }: Refusal): Incident => ({
+  part: undefined,
+  line: undefined,
+  position: -1,
+  reason,
+  text,
+});

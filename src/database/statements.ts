@@ -4,6 +4,7 @@ import { EVENT_TIME_FIELD, isHiddenField } from "../plan/catalog.ts";
 import type { Script, Statement } from "../sql/ast.ts";
 import type { Parameters } from "../sql/cursor.ts";
 import { parseScript } from "../sql/script-parser.ts";
+import { withoutSecrets } from "../sql/secrets.ts";
 import { quotedName, typeSql } from "../sql/sql-text.ts";
 import { intervalText } from "../sql/units.ts";
 import type { ViewRecord } from "../storage/catalog-store.ts";
@@ -160,7 +161,7 @@ function show({ schema, views }: Engine, what: (Statement & { kind: "show" })["w
       counts.late,
       counts.rejected,
       stateBytes,
-      failure?.message ?? null,
+      failure?.message ?? running.trouble ?? null,
       counts.corrected,
       view.materialized?.warning ?? null,
     ];
@@ -176,7 +177,11 @@ function describe({ schema }: Engine, { name, asSql }: Statement & { kind: "desc
   const viewSql = ({ name: own, sql, materialized }: ViewRecord) =>
     `create ${materialized ? "materialized " : ""}view ${quotedName(own)}${materialized?.ownsTarget === false ? ` into ${quotedName(stream?.name ?? "")}` : ""} as ${sql}`;
   const streamSql = ({ record }: Stream) =>
-    createStreamSql({ ...record, columns: record.columns.filter((column) => !isHiddenField(column.name)) });
+    createStreamSql({
+      ...record,
+      columns: record.columns.filter((column) => !isHiddenField(column.name)),
+      settings: record.isExternal ? record.settings.map((setting) => withoutSecrets(setting)) : record.settings,
+    });
   if (asSql)
     return Results.of(
       ["statement"],

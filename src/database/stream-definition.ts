@@ -28,6 +28,8 @@ export interface StreamOptions {
   dedupWithinMs: number;
   /** Of a random stream. */
   rowsPerSecond: number;
+  /** Of an external stream: the settings that say where it is. */
+  address: [name: string, value: string][];
   /** How times and numbers are read. */
   settings: Settings;
 }
@@ -45,14 +47,23 @@ export interface StreamDefinition {
   };
 }
 
-export function createStreamSql({ name, columns, ttl, settings, primaryKey, isRandom }: StreamRecord): string {
+export function createStreamSql({
+  name,
+  columns,
+  ttl,
+  settings,
+  primaryKey,
+  isRandom,
+  isExternal,
+}: StreamRecord): string {
   const clauses = [
     primaryKey && `primary key (${primaryKey.map(quotedName).join(", ")})`,
     ttl && `ttl ${EVENT_TIME_FIELD} + ${intervalText(ttl)}`,
     settings.length > 0 && `settings ${settings.join(", ")}`,
   ];
   return [
-    `create ${isRandom ? "random " : ""}stream ${quotedName(name)} (${columns.map(({ sql }) => sql).join(", ")})`,
+    `create ${isRandom ? "random " : isExternal ? "external " : ""}stream ${quotedName(name)}`,
+    ...(columns.length > 0 ? [`(${columns.map(({ sql }) => sql).join(", ")})`] : []),
     ...clauses.filter(Boolean),
   ].join(" ");
 }
@@ -60,7 +71,7 @@ export function createStreamSql({ name, columns, ttl, settings, primaryKey, isRa
 const READING_SETTINGS = ["timezone", "date_order", "epoch_unit", "decimal"];
 const RETENTION_BYTES = size(2 ** 16, Infinity, "10GB, and at least 64KB");
 
-export function optionsOf(written: readonly Setting[]): StreamOptions {
+export function optionsOf(written: readonly Setting[], isExternal = false): StreamOptions {
   const options: StreamOptions = {
     shards: 1,
     retentionBytes: Infinity,
@@ -70,13 +81,16 @@ export function optionsOf(written: readonly Setting[]): StreamOptions {
     dedupKeys: [],
     dedupWithinMs: 7 * DAY,
     rowsPerSecond: 1000,
+    address: [],
     settings: {},
   };
   for (const { name, value, valueSpan } of written) {
     const key = name.text.toLowerCase();
     const parsed = <T>({ parse, expects }: { parse(text: string): T | undefined; expects: string }): T =>
       parse(value) ?? fail("bad_setting", `${key} takes ${expects}, not "${value}"`, valueSpan);
-    if (key === "shards") options.shards = parseSetting(key, value, name.span, valueSpan).shards as number;
+    if (isExternal && !READING_SETTINGS.includes(key) && key !== "ignore_unknown_fields")
+      options.address.push([key, value]);
+    else if (key === "shards") options.shards = parseSetting(key, value, name.span, valueSpan).shards as number;
     else if (READING_SETTINGS.includes(key))
       options.settings = { ...options.settings, ...parseSetting(key, value, name.span, valueSpan) };
     else if (key === "retention_bytes" || key === "logstore_retention_bytes")
@@ -119,12 +133,33 @@ export function optionsOf(written: readonly Setting[]): StreamOptions {
   return options;
 }
 
+/** An input of which nothing is known but the names of its fields. */
+export const declaredInput = (name: string, names: readonly string[], settings: Settings): InputProfile => ({
+  name,
+  fields: names.map((own) => ({
+    name: own,
+    times: undefined,
+    order: undefined,
+    unit: undefined,
+    doubt: undefined,
+    isImplausibleTime: false,
+    keys: [],
+  })),
+  isOpen: true,
+  seen: "all",
+  partCount: 1,
+  byteSize: 0,
+  isReference: false,
+  eventTime: undefined,
+  settings,
+});
+
 /** `written` is the user's own statement, if there is one, so that errors point into it. */
 export function defineStream(record: StreamRecord, written?: Script): StreamDefinition {
   const script = written ?? parseScript(createStreamSql(record), record.dialect);
   const declaration = script.statements[0] as CreateStream;
   const { span } = declaration.name;
-  const options = optionsOf(declaration.settings);
+  const options = optionsOf(declaration.settings, declaration.isExternal);
   const own = declaration.columns.find(({ name }) => name.text === EVENT_TIME_FIELD);
   const columns = declaration.columns.filter((column) => column !== own);
   checkColumns(columns, own);
@@ -148,31 +183,14 @@ export function defineStream(record: StreamRecord, written?: Script): StreamDefi
       ...declaration,
       columns,
       isRandom: false,
+      isExternal: false,
       primaryKey: [],
       eventTime: eventTime ?? { kind: "call", name: "now64", args: [], span },
     } satisfies CreateStream,
     select,
   ];
   const names = [...columns.filter(({ isAlias }) => !isAlias).map(({ name }) => name.text), EVENT_TIME_FIELD];
-  const input: InputProfile = {
-    name: declaration.name.text,
-    fields: names.map((name) => ({
-      name,
-      times: undefined,
-      order: undefined,
-      unit: undefined,
-      doubt: undefined,
-      isImplausibleTime: false,
-      keys: [],
-    })),
-    isOpen: true,
-    seen: "all",
-    partCount: 1,
-    byteSize: 0,
-    isReference: false,
-    eventTime: undefined,
-    settings: options.settings,
-  };
+  const input = declaredInput(declaration.name.text, names, options.settings);
   const { plan } = planScript({ ...script, statements }, { ...EMPTY_CATALOG, inputs: [input] });
   const [{ input: node, columns: outputs }] = plan.outputs;
   const stored = record.columns.filter(({ name }) => name !== EVENT_TIME_FIELD);

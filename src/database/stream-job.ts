@@ -1,8 +1,8 @@
 /**
- * A plan running on stored streams, one step at a time.
+ * A plan running on streams, topics or files, one step at a time.
  *
  * Invariants:
- * 1. A step reads whole appends, and ends with everything out that is due. So what has been emitted depends only
+ * 1. A step reads whole appends, and ends with everything out that is due. So on stored streams, what has been emitted depends only
  *    on the job's `Progress`, however the way there was cut into steps; timers aside.
  * 2. Nothing is emitted on a timer or for an append until the history has been read.
  * 3. It runs on this thread alone, except while it is far behind. It changes over through a checkpoint.
@@ -10,17 +10,18 @@
  *    streams matters, a step reads them all up to one point of the commit order.
  */
 
-import { PacedSource } from "../connectors/streams/paced-source.ts";
+import { TopicSource } from "../connectors/kafka/topic-source.ts";
+import type { ConnectorSpec, EncodingSpec } from "../connectors/lane-connectors.ts";
+import { laneConnectors } from "../connectors/lane-connectors.ts";
+import type { SourceRange, SteppedSource } from "../connectors/stepped-source.ts";
 import { RandomSource } from "../connectors/streams/random-source.ts";
-import { type StreamConnectorSpec, streamConnectors } from "../connectors/streams/stream-reader.ts";
-import { type ReadRange, StreamSource } from "../connectors/streams/stream-source.ts";
-import type { Batch } from "../data/batch.ts";
-import { unpack } from "../data/packing.ts";
+import { StreamSource } from "../connectors/streams/stream-source.ts";
+import type { PackedBatch } from "../data/packing.ts";
 import type { Pulse } from "../operators/operator.ts";
-import { aggregationOf, isCorrecting, nodesOf, type Plan } from "../plan/nodes.ts";
+import { aggregationOf, nodesOf, type Plan } from "../plan/nodes.ts";
 import { hasTimers } from "../plan/stateful-nodes.ts";
 import type { Holdings } from "../runtime/holdings.ts";
-import type { Incident } from "../runtime/interfaces.ts";
+import type { Incident, Sink } from "../runtime/interfaces.ts";
 import { type Checkpoint, Job } from "../runtime/job.ts";
 import { clocksOf } from "../runtime/shared-state.ts";
 import { Threads } from "../runtime/threads.ts";
@@ -30,7 +31,10 @@ import type { ViewArchive } from "../storage/view-archive.ts";
 import type { Activity } from "./activity.ts";
 import type { Clock } from "./clock.ts";
 import { limitsInCommitOrder } from "./commit-order.ts";
+import type { Feed } from "./feeds.ts";
+import { raiseIdlePartitions } from "./idle-partitions.ts";
 import { QuietTime } from "./quiet-time.ts";
+import { refreshableIn, withoutLookups } from "./reference-refresh.ts";
 import type { Stream } from "./stream.ts";
 
 export interface Surroundings {
@@ -38,19 +42,28 @@ export interface Surroundings {
   readonly clock: Clock;
   readonly threads: number;
   readonly allowsJavaScript: boolean;
+  /** Whether SQL may name the host's files and variables. */
+  readonly isTrusted: boolean;
 }
 
 export interface PlannedQuery {
   readonly plan: Plan;
-  /** In the order of the plan's inputs. */
+  /** In the order of the plan's inputs, if it runs in a database. */
   readonly streams: readonly Stream[];
+  readonly feeds: readonly Feed[];
+  /** Set if it has the process to itself. `lanes` fixes its number of threads. */
+  readonly alone?: {
+    readonly lanes: number | undefined;
+    readonly batchBytes: number | undefined;
+    readonly isLive: boolean;
+  };
   readonly zone: string;
-  readonly memoryLimit: number;
+  readonly memoryLimit: number | undefined;
   readonly sql: string;
 }
 
 export interface JobState {
-  readonly ranges: readonly ReadRange[];
+  readonly ranges: readonly SourceRange[];
   /** Absent before the first step. */
   readonly checkpoint?: Checkpoint | undefined;
 }
@@ -65,8 +78,19 @@ export interface Progress {
   readonly arrivedBefore?: number | undefined;
 }
 
+export interface EncodedOutput {
+  readonly sink: Sink;
+  readonly encoding: EncodingSpec;
+}
+
 export interface Consumer {
-  take(batch: Batch, byteSize: number): void;
+  /** For a job whose one output is not encoded. */
+  take(batch: PackedBatch): void;
+  readonly outputs?: readonly EncodedOutput[] | undefined;
+  /** If so, a step is to end soon. */
+  isFull?(): boolean;
+  /** Hears that a step may be due. */
+  wake(): void;
   /** May hold the job back. */
   hear(rejected: readonly Incident[], late: readonly Incident[]): Promise<void> | undefined;
   readonly activity: Activity;
@@ -83,7 +107,7 @@ const ROWS_PER_STEP = 2 ** 17;
 const ROWS_WORTH_THREADS = 2 ** 21;
 
 export class StreamJob {
-  readonly sources: readonly StreamSource[];
+  readonly sources: readonly SteppedSource[];
   /** Set by a step that a replay could not do again: a timeout or a flush closed windows, or a tick fed a join. */
   needsCheckpoint = false;
   private readonly planned: PlannedQuery;
@@ -100,10 +124,15 @@ export class StreamJob {
   private readonly announced = new Set<Pulse>();
   /** The rows that are there must wait for an earlier append to another stream. */
   private isHeldUp = false;
+  /** A service or a pipe may have rows that the last step did not see. */
+  private hasNews = true;
+  private readonly isLive: boolean;
+  private readonly refreshable: ReturnType<typeof refreshableIn>;
+  /** What each output had reached before the job last changed its threads. */
+  private passed: readonly number[] = [];
   private repeatAt: number;
   private job: Job;
   private threads: Threads;
-  private isStarted = false;
   private hasTicked = false;
   private readonly startedAt: number;
   private tickAt = Infinity;
@@ -112,32 +141,31 @@ export class StreamJob {
   private readonly archived: ArchiveAdditions[] = [];
 
   constructor(planned: PlannedQuery, surroundings: Surroundings, { ranges, checkpoint }: JobState, consumer: Consumer) {
-    const { plan, streams } = planned;
+    const { plan, feeds } = planned;
     this.planned = planned;
     this.surroundings = surroundings;
     this.consumer = consumer;
-    const isSummary =
-      ranges.every(({ end }) => end < Infinity) && nodesOf(plan).some(({ kind }) => kind === "finalAggregate");
-    const pieceRows = isSummary ? SUMMARY_PIECE_ROWS : PIECE_ROWS;
-    const sourceOf = (input: number, stream: Stream): StreamSource => {
-      const speed = plan.inputs[input].read?.replaySpeed;
-      return speed
-        ? new PacedSource(input, stream, ranges[input], pieceRows, speed, surroundings.clock.now)
-        : new StreamSource(input, stream, ranges[input], pieceRows);
+    this.isLive = planned.alone?.isLive ?? plan.inputs.some(({ read }) => read?.isTable === false);
+    const isSummary = !this.isLive && nodesOf(plan).some(({ kind }) => kind === "finalAggregate");
+    const wake = () => {
+      this.hasNews = true;
+      consumer.wake();
     };
-    this.sources = streams.map((stream, input) =>
-      stream.record.isRandom
-        ? new RandomSource(
-            input,
-            stream,
-            ranges[input],
-            pieceRows,
-            stream.definition.options.rowsPerSecond,
-            surroundings.clock.now,
-          )
-        : sourceOf(input, stream),
-    );
-    for (const source of this.sources) source.readsExpired = isCorrecting(plan);
+    const opening = {
+      pieceRows: isSummary ? SUMMARY_PIECE_ROWS : PIECE_ROWS,
+      isLive: this.isLive,
+      now: surroundings.clock.now,
+      wake,
+    };
+    const sources: SteppedSource[] = [];
+    this.sources = sources;
+    try {
+      for (const [part, feed] of feeds.entries()) sources.push(feed.open(ranges[part], opening));
+    } catch (error) {
+      for (const source of sources) source.close?.();
+      throw error;
+    }
+    this.refreshable = refreshableIn(plan, sources);
     const specs = nodesOf(plan).flatMap((node) => (node.kind === "stateful" ? node.spec : []));
     this.needsCommitOrder = specs.some((spec) => spec.kind === "order" && /step|clock/.test(spec.release));
     this.hasKeyClocks = specs.some((spec) => spec.kind === "clock");
@@ -151,51 +179,76 @@ export class StreamJob {
     this.threads = new Threads(this.wantedLanes());
     this.job = this.createJob(checkpoint);
     this.quiet = this.job.slots.map(
-      ({ clock, part }) => new QuietTime(plan, clocksOf(plan)[clock], this.sources[part], streams[part]),
+      ({ clock, part }) => new QuietTime(plan, clocksOf(plan)[clock], sources[part], feeds[part]),
     );
     if (checkpoint !== undefined) this.noteRows((input) => this.sources[input].position > 0);
   }
 
   private createJob(from: Checkpoint | undefined): Job {
-    const { plan, memoryLimit } = this.planned;
+    const { plan, memoryLimit, feeds, streams, alone } = this.planned;
     const { disk, clock } = this.surroundings;
-    const spec: StreamConnectorSpec = {
-      kind: "streams",
+    const { activity, archive, outputs = [] } = this.consumer;
+    const spec: ConnectorSpec = {
+      kind: "mixed",
+      readers: feeds.map(({ reader }) => reader),
+      encodings: outputs.map(({ encoding }) => encoding),
       folder: disk.folder ?? "",
       fixedNow: clock.isManual ? clock.now() : undefined,
     };
-    const { activity, archive } = this.consumer;
-    const disks = this.planned.streams.map(({ log }) => log.disk);
-    return new Job({
+    const job: Job = new Job({
       plan,
       sources: this.sources,
-      sinks: [],
+      sinks: outputs.map(({ sink }) => sink),
       threads: this.threads,
-      connectors: { own: streamConnectors(plan, disk, clock.now, disks), spec },
-      isLive: true,
-      batchBytes: undefined,
+      connectors: {
+        own: laneConnectors(
+          plan,
+          spec,
+          disk,
+          clock.now,
+          streams.map(({ log }) => log.disk),
+        ),
+        spec,
+      },
+      isLive: this.isLive || !alone,
+      batchBytes: alone?.batchBytes,
       memoryLimit,
-      sharesProcess: true,
+      sharesProcess: !alone,
       keepsLateRows: true,
       archive,
       from,
-      onBatch: (batch) => this.consumer.take(unpack(batch), batch.buffer.byteLength),
+      onBatch: (batch) => this.consumer.take(batch),
       onReport: (report) => {
         activity.hear(report);
         if (report.archived) this.archived.push(report.archived);
       },
       onRound: (rejected, late) => {
         activity.counts.rejected += rejected.length;
+        if (this.consumer.isFull?.() && !this.needsCommitOrder)
+          for (const source of this.sources) source.allow(0, 0, false);
         return this.consumer.hear(rejected, late);
       },
     });
+    for (const [slot, { clock: index, part }] of job.slots.entries()) {
+      const source = this.sources[part];
+      if (source instanceof TopicSource && !clocksOf(plan)[index].isFloor)
+        source.watermarkOf = (partition) => job.timelinesOf(slot).watermarkOf(partition);
+    }
+    return job;
   }
 
   /** Rows that have a position are the ground for a cursor, so they must not be reordered. */
   private wantedLanes(): number {
     const { threads } = this.surroundings;
+    if (this.planned.alone?.lanes) return this.planned.alone.lanes;
     const isOrdered = this.planned.plan.outputs[0].position !== undefined;
-    if (threads === 1 || isOrdered || this.planned.streams.some(({ log }) => log.disk.folder === undefined)) return 1;
+    if (
+      threads === 1 ||
+      isOrdered ||
+      this.planned.feeds.some(({ stream }) => stream && stream.log.disk.folder === undefined)
+    )
+      return 1;
+    if (this.consumer.archive && this.surroundings.disk.folder === undefined) return 1;
     const backlog = this.sources.reduce((total, source) => total + source.wantedRows(ROWS_WORTH_THREADS), 0);
     return backlog >= ROWS_WORTH_THREADS ? threads : 1;
   }
@@ -212,6 +265,27 @@ export class StreamJob {
     return this.job.stateBytes;
   }
 
+  get hasServices(): boolean {
+    return this.planned.feeds.some(({ stream }) => stream === undefined);
+  }
+
+  get trouble(): string | undefined {
+    return this.sources.find(({ trouble }) => trouble)?.trouble;
+  }
+
+  watermarkOfOutput(output: number): number {
+    return Math.max(this.job.outputWatermarks[output] ?? -Infinity, this.passed[output] ?? -Infinity);
+  }
+
+  watermarkOfPartition(slot: number, partition: number): number {
+    return this.job.timelinesOf(slot).watermarkOf(partition);
+  }
+
+  /** While it reads its history, a running aggregate has changes that no tick may give out yet. */
+  get canSave(): boolean {
+    return !(this.awaitsTick && this.sources.some(({ holdsTime }) => holdsTime));
+  }
+
   get progress(): Progress {
     return {
       positions: this.sources.map(({ position }) => position),
@@ -224,14 +298,19 @@ export class StreamJob {
 
   /** Names each of `progress.watermarks` in a way that holds for another query on the same streams. */
   get timelineNames(): string[] {
-    return this.quiet.map(({ stream, timeLabel }) => `${stream.record.id} ${timeLabel}`);
+    return this.quiet.map(({ feed, timeLabel }) => `${feed.name} ${timeLabel}`);
   }
 
   /** When the next step has something to do; Infinity if that waits for rows. */
   get dueAt(): number {
     if (this.isComplete) return Infinity;
     const waits = this.isHeldUp && this.planned.streams.some(({ log }) => log.earliestPendingStamp < Infinity);
-    if (!this.isStarted || (this.backlog > 0 && !waits)) return -Infinity;
+    const hasStored = this.sources.some((source) => source instanceof StreamSource && source.backlog > 0);
+    const isLoading = this.loading().some((source) => !(source instanceof StreamSource));
+    if (this.hasNews || (hasStored && !waits && !isLoading)) return -Infinity;
+    // No timer runs until then.
+    if (isLoading || this.sources.some(({ holdsTime }) => holdsTime))
+      return Math.min(...this.sources.filter((source) => source instanceof StreamSource).map(({ dueAt }) => dueAt));
     const quietAt = this.quiet.map((quiet, slot) => quiet.dueAt(this.job.watermarkOf(slot), this.job.awaitedMs));
     const wakeAt = this.job.wakeAt <= this.firstUnreadArrival ? this.job.wakeAt : Infinity;
     return Math.min(
@@ -247,9 +326,9 @@ export class StreamJob {
   /** Of the rows that are durable or on their way to be. */
   private get firstUnreadArrival(): number {
     if (!this.hasTimers) return Infinity;
-    const arrivalOf = ({ stream: { log }, position }: StreamSource) =>
-      log.appendAt(position)?.[1] ?? log.earliestPendingArrival;
-    return Math.min(...this.sources.filter(({ rest }) => rest.end === Infinity).map(arrivalOf));
+    return Math.min(
+      ...this.sources.filter(({ isEndless }) => isEndless).map(({ firstUnreadArrival }) => firstUnreadArrival),
+    );
   }
 
   /** Whether a running aggregate has changes that wait for its next tick. */
@@ -259,9 +338,18 @@ export class StreamJob {
 
   async step({ forcesTick = false, forcesFlush = false } = {}): Promise<void> {
     const { clock } = this.surroundings;
+    if (this.refreshable.tables.some(({ hasChanged }) => hasChanged))
+      await this.changeLanes(this.laneCount, (checkpoint) =>
+        withoutLookups(checkpoint, this.sources, this.refreshable),
+      );
     await this.read([], this.pulsesAtAppends);
     this.needsCheckpoint = this.hasTicked = this.hasFlushed = false;
-    if (this.sources.some(({ holdsTime }) => holdsTime)) return;
+    if (
+      this.sources.some(({ holdsTime }) => holdsTime) ||
+      this.loading().some((source) => !(source instanceof StreamSource))
+    )
+      return;
+    raiseIdlePartitions(this.job, this.planned.plan, this.sources);
     for (const [slot, quiet] of this.quiet.entries()) {
       const { watermark, isTimeout } = quiet.raised(this.job.watermarkOf(slot), this.job.awaitedMs, clock.now());
       this.job.raise(slot, watermark);
@@ -320,10 +408,10 @@ export class StreamJob {
   }
 
   /** The sources whose rows must all be in before any live one. */
-  private loading(): StreamSource[] {
+  private loading(): SteppedSource[] {
     const { inputs } = this.planned.plan;
-    return this.sources.filter(({ holdsTime, backlog }, i) =>
-      inputs[i].read?.isTable ? backlog > 0 : inputs[i].read?.hasSnapshot && holdsTime,
+    return this.sources.filter(({ holdsTime, backlog, isEndless, input }) =>
+      isEndless ? inputs[input].read?.hasSnapshot && holdsTime : backlog > 0,
     );
   }
 
@@ -349,7 +437,9 @@ export class StreamJob {
     );
     const ordered =
       this.needsCommitOrder && loading.length === 0
-        ? sources.filter((source) => !(source instanceof RandomSource))
+        ? sources.filter(
+            (source): source is StreamSource => source instanceof StreamSource && !(source instanceof RandomSource),
+          )
         : [];
     const isByAppend = stopsAtAppends && !sources.some(({ holdsTime }) => holdsTime);
     const inOrder = limitsInCommitOrder(
@@ -358,7 +448,8 @@ export class StreamJob {
       isByAppend ? 1 : rows,
     );
     for (const [i, source] of sources.entries()) {
-      if (ordered.includes(source)) source.allow(Infinity, inOrder[ordered.indexOf(source)], false);
+      const place = ordered.indexOf(source as StreamSource);
+      if (place >= 0) source.allow(Infinity, inOrder[place], false);
       else source.allow(rows, limits[i], stopsAtAppends);
     }
   }
@@ -370,19 +461,15 @@ export class StreamJob {
     const before = sources.map(({ position }) => position);
     await this.announce();
     this.allow(limits, ROWS_PER_STEP * (lanes > 1 ? 8 * lanes : 1), stopsAtAppends);
-    this.isStarted = true;
+    this.hasNews = false;
     await this.job.settle(this.needsCommitOrder ? "step" : "none");
     await this.announce();
     const hasMoved = (input: number) => sources[input].position > before[input];
     this.isHeldUp = !sources.some((_, i) => hasMoved(i));
+    this.hasNews ||= !this.isHeldUp && this.hasServices;
     this.noteRows(hasMoved);
     if (!this.awaitsTick) this.tickAt = this.nextTick(periodMs < Infinity && !this.isHeldUp);
-    if (
-      lanes > 1 &&
-      this.backlog < ROWS_PER_STEP &&
-      !this.isComplete &&
-      sources.some(({ rest }) => rest.end === Infinity)
-    )
+    if (lanes > 1 && this.backlog < ROWS_PER_STEP && !this.isComplete && this.isLive && !this.planned.alone?.lanes)
       await this.changeLanes(1);
   }
 
@@ -396,12 +483,13 @@ export class StreamJob {
     }
   }
 
-  private async changeLanes(count: number): Promise<void> {
+  private async changeLanes(count: number, changed = (checkpoint: Checkpoint) => checkpoint): Promise<void> {
     // A restored aggregate has forgotten what changed, so that goes out first.
     if (this.pulsesAtAppends) await this.job.settle("append");
     if (this.awaitsTick) await this.tick();
-    const checkpoint = await this.checkpoint();
-    this.stop();
+    const checkpoint = changed(await this.checkpoint());
+    this.passed = this.planned.plan.outputs.map((_, output) => this.watermarkOfOutput(output));
+    this.stopLanes();
     this.threads = new Threads(count);
     this.job = this.createJob(checkpoint);
   }
@@ -417,6 +505,11 @@ export class StreamJob {
   }
 
   stop(): void {
+    this.stopLanes();
+    for (const source of this.sources) source.close?.();
+  }
+
+  private stopLanes(): void {
     this.job.stop();
     void this.threads.stop();
   }

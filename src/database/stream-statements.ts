@@ -2,6 +2,7 @@
 
 import { fail } from "../data/errors.ts";
 import { byName, hasName } from "../data/names.ts";
+import { MESSAGE_COLUMNS } from "../plan/bind-topic.ts";
 import { DELTA_FIELD, EVENT_TIME_FIELD, isHiddenField } from "../plan/catalog.ts";
 import type { Table } from "../sql/ast.ts";
 import {
@@ -18,6 +19,7 @@ import {
 import { tokenize } from "../sql/lexer.ts";
 import { quotedName } from "../sql/sql-text.ts";
 import type { Engine } from "./engine.ts";
+import { addressOfStream, columnsOfExternal } from "./externals.ts";
 import { forgetImports } from "./imports.ts";
 import type { Schema } from "./schema.ts";
 import type { Stream } from "./stream.ts";
@@ -28,6 +30,12 @@ type Of<Kind extends Statement["kind"]> = Extract<Statement, { kind: Kind }>;
 const textOf = (script: Script, { start, end }: Name["span"]): string => script.text.slice(start, end);
 
 const DELTA_COLUMN = { name: DELTA_FIELD, sql: `${DELTA_FIELD} int8 default 1` };
+
+const CONNECTION_SETTINGS =
+  /^(password|token|url|user|brokers|address|ssl|sasl|secur|skip_ssl|on_expired|idle_timeout|refresh|compression)/i;
+
+const refuseExternal = ({ text, span }: Name): never =>
+  fail("not_a_stream", `${text} is external, so its rows and columns are not kept here`, span);
 
 function checkTtl(ttl: Ttl | undefined, { timeColumn }: StreamDefinition): void {
   if (ttl?.column && !hasName([EVENT_TIME_FIELD, timeColumn ?? ""], ttl.column.name)) {
@@ -90,12 +98,21 @@ export async function rename({ schema, views }: Engine, { name, column, to }: Of
   });
 }
 
-export async function createStream({ schema }: Engine, script: Script, statement: CreateStream): Promise<void> {
-  const { name, ifNotExists, columns, ttl, settingSpans, primaryKey, isRandom } = statement;
+export async function createStream(
+  { schema, surroundings }: Engine,
+  script: Script,
+  statement: CreateStream,
+): Promise<void> {
+  const { name, ifNotExists, columns, ttl, settingSpans, primaryKey, isRandom, isExternal } = statement;
   if (!isFree(schema, name, ifNotExists)) return;
-  for (const column of columns) if (![EVENT_TIME_FIELD, DELTA_FIELD].includes(column.name.text)) checkName(column.name);
+  for (const column of columns)
+    if (
+      ![EVENT_TIME_FIELD, DELTA_FIELD, ...(isExternal ? Object.keys(MESSAGE_COLUMNS) : [])].includes(column.name.text)
+    )
+      checkName(column.name);
+  const found = isExternal ? await columnsOfExternal(statement, surroundings) : [];
   const needsDelta =
-    optionsOf(statement.settings).mode?.startsWith("changelog") &&
+    optionsOf(statement.settings, isExternal).mode?.startsWith("changelog") &&
     !columns.some((column) => column.name.text === DELTA_FIELD);
   const record = schema.newStreamRecord(
     {
@@ -105,10 +122,12 @@ export async function createStream({ schema }: Engine, script: Script, statement
       settings: settingSpans.map((span) => textOf(script, span)),
       primaryKey: primaryKey.length > 0 ? primaryKey.map(({ text }) => text) : undefined,
       isRandom: isRandom || undefined,
+      isExternal: isExternal || undefined,
     },
     [
       ...columns.map((column) => ({ name: column.name.text, sql: textOf(script, column.span) })),
       ...(needsDelta ? [DELTA_COLUMN] : []),
+      ...found,
     ],
   );
   checkTtl(ttl, defineStream(record, { ...script, statements: [{ ...statement, isPartial: false }] }));
@@ -145,6 +164,7 @@ export async function alterStream(
   const stream =
     statement.kind === "addColumn" ? schema.plainStream(statement.name) : schema.keptStream(statement.name);
   let { record } = stream;
+  if (record.isExternal && statement.kind !== "setSetting") refuseExternal(statement.name);
   if (statement.kind === "setTtl") {
     checkTtl(statement.ttl, stream.definition);
     // Rows that have expired must not come back under a longer TTL.
@@ -158,6 +178,12 @@ export async function alterStream(
       (setting) => setting.split("=")[0].trim().toLowerCase() !== name.text.toLowerCase(),
     );
     record = { ...record, settings: [...others, textOf(script, { start: name.span.start, end: valueSpan.end })] };
+    if (record.isExternal) {
+      // A view's plan follows from the other settings, and must not change.
+      if (!CONNECTION_SETTINGS.test(name.text))
+        engine.views.refuseIfUsed(statement.name, record.name, "changed in this", stream);
+      addressOfStream({ definition: defineStream(record) }, engine.surroundings);
+    }
   } else {
     const { name, span } = statement.column;
     if (byName(record.columns).find(name.text) ?? name.text === EVENT_TIME_FIELD) {
@@ -193,6 +219,7 @@ export async function dropStream(engine: Engine, name: Name, stream: Stream): Pr
 /** The rows are off the disk when it resolves. Returns how many there were. */
 export async function deleteRows(engine: Engine, script: Script, { name, where }: Of<"delete">): Promise<number> {
   const stream = engine.schema.keptStream(name);
+  if (stream.record.isExternal) refuseExternal(name);
   const { span } = name;
   const column = (text: string): Expr => ({ kind: "reference", name: text, span });
   const { primaryKey } = stream.definition.profile;

@@ -1,6 +1,7 @@
 import { expiryAt } from "../connectors/streams/stream-reader.ts";
 import type { Readable } from "../connectors/streams/stream-source.ts";
 import type { Batch } from "../data/batch.ts";
+import { allRows } from "../data/batch.ts";
 import type { Interval } from "../data/calendar.ts";
 import { Column } from "../data/column.ts";
 import { fail } from "../data/errors.ts";
@@ -54,6 +55,8 @@ function shapeOf(record: StreamRecord) {
 export class Stream implements Readable {
   readonly log: Log;
   trimmedBefore = 0;
+  /** Takes the rows of an external stream, in place of the log. */
+  sendAway: ((rows: StoredRows) => Promise<void>) | undefined;
   private readonly clock: Clock;
   /** Gives the next place in the commit order of the database. */
   private readonly stampAt: (arrival: number) => number;
@@ -213,6 +216,18 @@ export class Stream implements Readable {
   private async store(append: Omit<Append, "stamp">, mayRepeatKeys = false): Promise<InsertResult> {
     const { retries, pending } = this;
     if (retries instanceof Error) throw retries;
+    if (this.sendAway !== undefined) {
+      if ((append.key ?? append.marks) !== undefined)
+        fail(
+          "unsupported",
+          `${this.name} is external, so it takes no idempotency key and no import`,
+          undefined,
+          "use tidemark run",
+        );
+      if (append.length > 0)
+        await this.sendAway(chosenRows(append, allRows(append.length).subarray(0, append.length), true));
+      return { rows: append.length, isDuplicate: false };
+    }
     const fresh = mayRepeatKeys ? undefined : retries?.admit(append, append.arrival);
     const hasRetries = fresh !== undefined && fresh.rows.length < append.length;
     const rows = hasRetries ? chosenRows(append, fresh.rows) : append;
@@ -232,10 +247,12 @@ export class Stream implements Readable {
 
 const DUPLICATE: InsertResult = { rows: 0, isDuplicate: true };
 
-function chosenRows({ columns }: StoredRows, rows: Int32Array): StoredRows {
+/** Unless it `copies` their text, they are valid only until the next write. */
+function chosenRows({ columns }: StoredRows, rows: Int32Array, copies = false): StoredRows {
   const chosen = [...columns].map(([id, source]) => {
-    const column = new Column();
-    column.select(source, rows, rows.length);
+    const column = new Column(rows.length);
+    if (copies) column.copyRows(allRows(rows.length), source, rows, rows.length);
+    else column.select(source, rows, rows.length);
     return [id, column] as const;
   });
   return { length: rows.length, columns: new Map(chosen) };

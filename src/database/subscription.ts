@@ -1,17 +1,11 @@
+import type { SourceRange } from "../connectors/stepped-source.ts";
 import { fail, TidemarkError } from "../data/errors.ts";
+import { unpack } from "../data/packing.ts";
 import { indexOf } from "../plan/nodes.ts";
 import type { Incident } from "../runtime/interfaces.ts";
-import { readRangeOf } from "./read-range.ts";
 import { Results } from "./results.ts";
-import type { Stream } from "./stream.ts";
 import { type PlannedQuery, StreamJob, type Surroundings } from "./stream-job.ts";
 import { Task } from "./task.ts";
-
-interface Start {
-  readonly cursor: string | undefined;
-  /** The streams that are to be read as they were a moment ago. */
-  readonly ends: ReadonlyMap<Stream, number>;
-}
 
 /** A query and its reader. The log is its buffer, so a reader that stops loses nothing and slows nobody else. */
 export class Subscription extends Task {
@@ -23,21 +17,17 @@ export class Subscription extends Task {
     name: string,
     planned: PlannedQuery,
     surroundings: Surroundings,
-    { cursor, ends }: Start,
+    { cursor, ranges: given }: { readonly cursor: string | undefined; readonly ranges: readonly SourceRange[] },
     onEnd: () => void,
   ) {
     super(surroundings.clock);
     this.name = name;
     this.planned = planned;
-    const { plan, streams, zone } = planned;
+    const { plan, streams } = planned;
     const [{ columns, position, input }] = plan.outputs;
-    const now = surroundings.clock.now();
-    let ranges = plan.inputs.map(({ read }, i) =>
-      readRangeOf(read as NonNullable<typeof read>, streams[i], now, zone, false, ends.get(streams[i])),
-    );
+    const ranges = cursor === undefined ? given : [{ ...given[0], position: positionOf(cursor, planned) }];
     this.results = new Results(columns);
-    this.results.isLive = ranges.some(({ end }) => end === Infinity);
-    if (cursor !== undefined) ranges = [{ ...ranges[0], position: positionOf(cursor, planned) }];
+    this.results.isLive = plan.inputs.some(({ read }) => read?.isTable === false);
     if (position !== undefined) {
       const { id, salt } = streams[0].record;
       const index = indexOf(input.columns, position);
@@ -52,7 +42,8 @@ export class Subscription extends Task {
       { ranges },
       {
         activity: this.activity,
-        take: (batch, size) => this.results.add(batch, size),
+        take: (batch) => this.results.add(unpack(batch), batch.buffer.byteLength),
+        wake: this.wake,
         hear: (...heard) => this.hear(...heard),
       },
     );
@@ -78,8 +69,8 @@ export class Subscription extends Task {
     return results.isFull ? results.room() : undefined;
   }
 
-  override get isBlocked(): boolean {
-    return this.results.isFull;
+  override get isBusy(): boolean {
+    return super.isBusy && !this.results.isFull;
   }
 
   protected get dueAt(): number {

@@ -1,5 +1,6 @@
 /** The rows of the system tables. */
 
+import { TopicSource } from "../connectors/kafka/topic-source.ts";
 import type { Value } from "../data/value.ts";
 import { emptyLoad } from "../operators/shard-load.ts";
 import { nodesOf } from "../plan/nodes.ts";
@@ -32,11 +33,11 @@ function watchedIn({ schema, views, subscriptions }: Engine): Watched[] {
     return task ? [{ ...task.setup, kind: "view", status: statusOf(view, task), backlog: task.backlog, task }] : [];
   });
   const ofQueries = [...subscriptions].map((task): Watched => {
-    const { name, planned, isBlocked, job } = task;
+    const { name, planned, results, job, trouble } = task;
     return {
       name,
       kind: "query",
-      status: isBlocked ? "waiting for its reader" : "running",
+      status: results.isFull ? "waiting for its reader" : trouble ? "retrying" : "running",
       backlog: job?.backlog ?? 0,
       planned,
       task,
@@ -45,19 +46,30 @@ function watchedIn({ schema, views, subscriptions }: Engine): Watched[] {
   return [...ofViews, ...ofQueries];
 }
 
-export const statusOf = ({ materialized }: ViewRecord, { failure }: Materializer): string =>
-  materialized?.isPaused ? "paused" : failure ? "failed" : "running";
+export const statusOf = ({ materialized }: ViewRecord, { failure, trouble }: Materializer): string =>
+  materialized?.isPaused ? "paused" : trouble ? "retrying" : failure ? "failed" : "running";
 
 /** The keys that have watermarks of their own are left to the caller, as they take a pass over the state. */
 function timelinesOf({ job }: Task) {
   const { watermarks = [] } = job?.progress ?? {};
-  const own = (job?.quiet ?? []).map(({ stream, timeLabel, source, followsClock }, slot) => ({
-    stream: stream.name,
-    time: timeLabel,
-    watermark: source.holdsTime ? -Infinity : (watermarks[slot] ?? -Infinity),
-    backlog: source.backlog,
-    followsClock,
-  }));
+  const own = (job?.quiet ?? []).flatMap(({ feed, timeLabel, source, followsClock }, slot) => {
+    const whole = { name: feed.name, watermark: watermarks[slot] ?? -Infinity, backlog: source.backlog };
+    const partitions =
+      source instanceof TopicSource
+        ? source.status.map(({ backlog }, i) => ({
+            name: `${feed.name}, partition ${i}`,
+            watermark: job?.watermarkOfPartition(slot, i) ?? -Infinity,
+            backlog,
+          }))
+        : [whole];
+    return partitions.map(({ name, watermark, backlog }) => ({
+      stream: name,
+      time: timeLabel,
+      watermark: source.holdsTime ? -Infinity : watermark,
+      backlog,
+      followsClock,
+    }));
+  });
   const least = Math.min(...own.map(({ watermark }) => watermark));
   return own.map((timeline) => ({ ...timeline, holdsBack: timeline.watermark === least }));
 }

@@ -23,9 +23,14 @@ export abstract class Task {
   /** It handles its own failures. */
   protected abstract step(): Promise<void>;
 
-  /** Whether it is running only because its reader has stopped reading. */
-  get isBlocked(): boolean {
-    return false;
+  /** Whether it has work that `idle` is to wait for. */
+  get isBusy(): boolean {
+    return this.running !== undefined;
+  }
+
+  /** Why it cannot read or write a service for now. */
+  get trouble(): string | undefined {
+    return this.job?.trouble;
   }
 
   get streams(): readonly Stream[] {
@@ -45,7 +50,11 @@ export abstract class Task {
 
   private async run(): Promise<void> {
     await undefined;
-    while (this.dueAt <= this.clock.now()) await this.step();
+    while (this.dueAt <= this.clock.now()) {
+      await this.step();
+      // A step that had nothing to read awaits no I/O, and must not keep the sockets from their turn.
+      if (this.job?.hasServices) await new Promise(setImmediate);
+    }
     this.running = undefined;
     const at = this.dueAt;
     if (at === this.timer?.at) return;

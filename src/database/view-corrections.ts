@@ -30,7 +30,8 @@ export function planCorrections(
   readers: readonly Materializer[] = [],
 ): Decision {
   const script = parseScript(sql, dialect);
-  const plannedAs = (corrections: Decision["corrections"]) => schema.plan(script, { view: viewFor(name, corrections) });
+  const plannedAs = (corrections: Decision["corrections"]) =>
+    schema.plan(script, { view: viewFor(name, corrections), target });
   const { uncorrectable } = plannedAs("makes").plan;
   const corrections = uncorrectable.length > 0 ? "follows" : "makes";
   const { plan, streams } = plannedAs(corrections);

@@ -4,14 +4,18 @@ import type { Batch } from "../data/batch.ts";
 import { LATEST } from "../data/calendar.ts";
 import { cellValue } from "../data/cells.ts";
 import { jsonText } from "../data/convert.ts";
+import { unpack } from "../data/packing.ts";
 import type { Value } from "../data/value.ts";
 import { DELTA_FIELD, IDENTITY_FIELD, isHiddenField, SIGN_FIELD } from "../plan/catalog.ts";
 import type { Output } from "../plan/nodes.ts";
 import type { Incident } from "../runtime/interfaces.ts";
 import { columnsSql } from "../storage/catalog-store.ts";
+import type { Memo } from "../storage/frames.ts";
 import type { Manifest } from "../storage/lane-archive.ts";
 import { Activity } from "./activity.ts";
 import type { IncomingRows } from "./incoming-rows.ts";
+import type { ViewSetup } from "./materializer.ts";
+import { incidentOf } from "./set-aside.ts";
 import type { RowFailure } from "./single-step.ts";
 import type { Stream } from "./stream.ts";
 import type { JobState, PlannedQuery, Surroundings } from "./stream-job.ts";
@@ -67,17 +71,37 @@ export function retractionsOf(
   return (rows) => rows.addValues(names, [...current.values()]);
 }
 
-export function misfitsOf({ name, definition }: Stream, failures: readonly RowFailure[], rows: Batch): Incident[] {
+/** Returns the rows that do not fit the target. */
+export async function writeResults(
+  { planned, target }: ViewSetup,
+  batches: readonly Batch[],
+  marks: Memo["marks"],
+  addFirst?: (rows: IncomingRows) => void,
+): Promise<Incident[]> {
+  const [output] = planned.plan.outputs;
+  let misfits: Incident[] = [];
+  const fill = (rows: IncomingRows) => {
+    addFirst?.(rows);
+    addResults(rows, output, batches);
+  };
+  await target.write(fill, {
+    marks,
+    mayRepeatKeys: output.correction !== undefined,
+    onFailures: (failures, rows) => (misfits = misfitsOf(target, failures, rows)),
+  });
+  return misfits;
+}
+
+function misfitsOf({ name, definition }: Stream, failures: readonly RowFailure[], rows: Batch): Incident[] {
   const fields = definition.conversion.fields
     .map(({ ref }, i) => [ref.label, rows.columns[i]] as const)
     .filter(([label]) => !isHiddenField(label));
-  return failures.map(({ row, reason }) => ({
-    part: undefined,
-    line: undefined,
-    position: -1,
-    reason: `it does not fit ${name}: ${reason}`,
-    text: jsonText(new Map(fields.map(([label, column]) => [label, cellValue(column, row)]))),
-  }));
+  return failures.map(({ row, reason }) =>
+    incidentOf({
+      reason: `it does not fit ${name}: ${reason}`,
+      text: jsonText(new Map(fields.map(([label, column]) => [label, cellValue(column, row)]))),
+    }),
+  );
 }
 
 /** Runs a copy of a view to the end of time, and writes what that gives. The view itself is not changed. */
@@ -91,7 +115,8 @@ export async function writeClosingResults(
   const job = new StreamJob(planned, { ...surroundings, threads: 1 }, state, {
     activity: new Activity(),
     archive: state.manifest && { manifest: state.manifest, add: async () => {} },
-    take: (batch) => batches.push(batch),
+    take: (batch) => batches.push(unpack(batch)),
+    wake() {},
     hear: () => undefined,
   });
   const watermarks = job.quiet.map(() => 2 * LATEST);

@@ -1,19 +1,22 @@
 /** Creating, replacing, pausing and dropping views. */
 
 import { crc32 } from "node:zlib";
+import { destinationOf } from "../connectors/destinations.ts";
 import { fail } from "../data/errors.ts";
 import { byName } from "../data/names.ts";
 import { firstSelect } from "../plan/bind-query.ts";
 import { EVENT_TIME_FIELD } from "../plan/catalog.ts";
 import { isCorrecting } from "../plan/nodes.ts";
+import { refuseUnmatched } from "../plan/plan-output.ts";
 import { querySettings } from "../plan/settings.ts";
 import type { CreateView, Name, Script } from "../sql/ast.ts";
 import { parseScript } from "../sql/script-parser.ts";
 import { quotedName, typeSql } from "../sql/sql-text.ts";
 import type { MaterializationRecord, ViewRecord } from "../storage/catalog-store.ts";
-import { emptyManifest, removeRuns } from "../storage/view-archive.ts";
-import { checkpointName, Materializer } from "./materializer.ts";
-import { readRangeOf } from "./read-range.ts";
+import { removeRuns } from "../storage/view-archive.ts";
+import { checkpointName } from "./durable-task.ts";
+import { addressOfStream } from "./externals.ts";
+import { Materializer } from "./materializer.ts";
 import type { Planned, Schema } from "./schema.ts";
 import { ensureSetAside, SET_ASIDE } from "./set-aside.ts";
 import type { Stream } from "./stream.ts";
@@ -46,7 +49,12 @@ export class Views {
     { id, target, corrections, lossy = [] }: MaterializationRecord,
   ): Materializer {
     const { schema } = this;
-    const planned = schema.plan(parseScript(sql, dialect), { asOf: id, view: viewFor(name, corrections), lossy });
+    const planned = schema.plan(parseScript(sql, dialect), {
+      asOf: id,
+      view: viewFor(name, corrections),
+      lossy,
+      target: schema.streams.get(target),
+    });
     const streams = {
       target: schema.streams.get(target) as Stream,
       asides: {
@@ -140,6 +148,13 @@ export class Views {
     await ensureSetAside(schema);
     const named = statement.target ?? firstSelect(statement.query).into;
     const given = named && this.givenTarget(named, planned);
+    if (given === undefined && planned.plan.outputs[0].columns.some(({ spread }) => spread))
+      fail(
+        "open_columns",
+        "the fields of * are not known beforehand",
+        statement.query.span,
+        "list the ones that you need",
+      );
     const { corrections, warning, changes } = planCorrections(schema, draft, given, given && this.readersOf(given));
     if (given && changes) await takeCorrections(schema, given, changes);
     const target = given ?? (await this.ownTarget(draft.name, planned, old, changes));
@@ -155,13 +170,10 @@ export class Views {
     const view = { ...draft, materialized };
     const [fresh, previous] = [this.materializerFor(view, materialized), this.of(old)];
     try {
-      const { plan, streams, zone } = fresh.setup.planned;
-      const ranges = plan.inputs.map(({ read }, i) =>
-        readRangeOf(read as NonNullable<typeof read>, streams[i], surroundings.clock.now(), zone, old !== undefined),
-      );
+      if (target.record.isExternal)
+        await destinationOf(addressOfStream(target, surroundings), fresh.setup.planned.plan.outputs[0]);
       // A view that takes another's place goes on with its identities.
-      const manifest = isCorrecting(plan) ? emptyManifest(crc32(view.name, target.record.salt)) : undefined;
-      await fresh.store({ ranges }, manifest);
+      await fresh.begin(old !== undefined, crc32(view.name, target.record.salt));
       if (previous !== undefined) await this.takeOver(fresh, previous);
       const dropped = old?.materialized?.ownsTarget ? old.materialized.target : undefined;
       const streamRecords = [
@@ -192,6 +204,16 @@ export class Views {
       await fresh.saveNow();
       return;
     }
+    const external = [fresh, previous]
+      .flatMap(({ setup }) => setup.planned.streams)
+      .find(({ record }) => record.isExternal);
+    if (external !== undefined)
+      fail(
+        "unsupported",
+        `a view that reads ${external.name} cannot hand its target over`,
+        undefined,
+        "drop it, and create the new one with seek_to",
+      );
     const stoppedAt = (stream: Stream) =>
       Math.min(stream.log.end, previous.positions[previous.setup.planned.streams.indexOf(stream)] ?? Infinity);
     await fresh.skipTo(fresh.setup.planned.streams.map(stoppedAt));
@@ -230,14 +252,8 @@ export class Views {
     if (feeds(target))
       fail("circular_view", `rows written to ${target.name} would come back to this view for ever`, name.span);
     const fields = target.definition.conversion.fields.map(({ ref }) => ref.label);
-    if (!plan.outputs[0].columns.some((column) => byName(fields).find(column.name))) {
-      fail(
-        "output_columns",
-        `no column of the query has the name of one of ${target.name}`,
-        name.span,
-        "columns are matched by name; rename them with AS",
-      );
-    }
+    if (!target.record.isExternal && !plan.outputs[0].columns.some((column) => byName(fields).find(column.name)))
+      refuseUnmatched(target.name, name.span);
     return target;
   }
 

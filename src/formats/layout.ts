@@ -1,4 +1,7 @@
 import type { TimeStyle } from "../data/time-spelling.ts";
+import type { DataType } from "../data/types.ts";
+import { isNumeric } from "../data/types.ts";
+import type { Settings } from "../plan/settings.ts";
 
 /** How one file is written. Plain data, found by sniffing and sent to every thread. */
 export type Layout = JsonLayout | CsvLayout;
@@ -34,4 +37,21 @@ export interface CsvLayout {
   readonly trims: boolean;
   /** If so, a quote is a character like any other. */
   readonly isUnquoted?: boolean;
+}
+
+export const JSON_LINES: JsonLayout = { format: "json", isDocument: false, twinKeys: [] };
+
+/** For a column whose type has been declared. */
+export function csvColumnFor(
+  name: string,
+  type: DataType | undefined,
+  { decimal, timezone }: Settings,
+  delimiter: string,
+): CsvColumn {
+  return {
+    name,
+    kind: type && isNumeric(type) ? "number" : "text",
+    decimals: decimal ? [decimal] : delimiter === ";" ? [",", "."] : [".", ","],
+    style: { zone: timezone ?? "UTC" },
+  };
 }

@@ -7,6 +7,7 @@
  * 2. The verdict is taken before the row itself moves the watermark, and travels with the row.
  *    The rows of one append, which is never split between pieces, share a verdict. A stream's history is never late.
  * 3. A row moves the watermark no further than its arrival, and not at all if it is far ahead of that.
+ * 4. A row that another job has judged, and written to a topic, keeps that verdict. Its writer's watermark moves the timeline.
  */
 
 import type { Batch } from "../data/batch.ts";
@@ -89,21 +90,29 @@ export class Judge {
     const times = (this.columnOf(batch, spec.time) as Column).numbers;
     const verdicts = this.verdicts.numbers;
     const now = this.host.now();
+    const { time: ownTime, verdict, closing } = spec.written ?? {};
+    const [writtenTimes, writtenVerdicts, closings] = [ownTime, verdict, closing].map(
+      (ref) => this.columnOf(batch, ref)?.numbers,
+    );
     let futureCount = 0;
     for (let row = from; row < to; row++) {
       const place = places[row];
       const time = times[row];
       const arrival = arrivals === undefined || arrivals.tags[row] === NULL_TAG ? now : arrivals.numbers[row];
       const watermark = state[place];
-      if (appends === undefined) verdicts[row] = watermark;
-      else if ((appends[row] < 0 || this.isHistory) && !isDeclared) verdicts[row] = -Infinity;
+      const isJudged = closings !== undefined && closings[row] < Infinity && writtenTimes?.[row] === time;
+      if (!isDeclared && (this.isHistory || (appends !== undefined && appends[row] < 0))) verdicts[row] = -Infinity;
+      else if (isJudged) verdicts[row] = Math.max(watermark, (writtenVerdicts as Float64Array)[row] - delayMs);
+      else if (appends === undefined || closings !== undefined) verdicts[row] = watermark;
       else {
         if (appends[row] !== this.appends[place])
           [this.appends[place], beforeAppend[place]] = [appends[row], watermark];
         verdicts[row] = beforeAppend[place];
       }
+      if (isJudged) state[place] = Math.max(watermark, Math.min(closings[row], now) - delayMs);
       if (time > arrival + FURTHEST_AHEAD_MS) futureCount++;
-      else if (time - delayMs > watermark) state[place] = Math.max(watermark, Math.min(time, arrival) - delayMs);
+      else if (!isJudged && time - delayMs > watermark)
+        state[place] = Math.max(watermark, Math.min(time, arrival) - delayMs);
     }
     if (futureCount > 0 && !spec.isFloor) this.host.count("future", futureCount);
   }

@@ -8,7 +8,7 @@ import { indexOf, type Routing } from "../plan/nodes.ts";
 
 /** Splits batches by shard. A key's shard depends on nothing but the key and the number of shards. */
 export class Router {
-  private readonly routing: Routing;
+  protected readonly routing: Routing;
   readonly keyIndexes: readonly number[];
   private readonly key = new KeyWriter();
   private buckets = new Int32Array(0);

@@ -58,6 +58,13 @@ export class Timelines {
     return place;
   }
 
+  /** It changes nothing, so any thread may ask at any time. */
+  watermarkOf(id: number): number {
+    const { state } = this;
+    for (let i = 0; i < state[0]; i++) if (state[1 + 2 * i] === id) return state[2 + 2 * i];
+    return -Infinity;
+  }
+
   raise(watermark: number): void {
     const { state } = this;
     if (state[0] === 0) this.placeOf(SOLE_TIMELINE);

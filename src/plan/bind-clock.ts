@@ -1,7 +1,7 @@
 import { fail, type Span } from "../data/errors.ts";
 import { EVENT_TIME, FLOAT } from "../data/types.ts";
 import { cast } from "./coercion.ts";
-import { type Context, isLive, isReference, readsLiveStream, readsOf } from "./context.ts";
+import { type Context, isLive, isReference, profileOf, readsLiveStream, readsOf } from "./context.ts";
 import type { Steps } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
 import { readsClock } from "./expr.ts";
@@ -16,7 +16,7 @@ const COLLECTED_DELAY_MS = 5000;
 /** Undefined if the inputs are complete, so that nothing in them is late. */
 export function timePolicy(context: Context, inputs: readonly string[], span: Span): TimePolicy | undefined {
   if (isReference(context, inputs)) return undefined;
-  const ofInputs = context.catalog.inputs.filter(({ name }) => inputs.includes(name)).map((input) => input.settings);
+  const ofInputs = inputs.flatMap((input) => profileOf(context, input)?.settings ?? []);
   const greatest = (name: "delay" | "out_of_order_tolerance" | "late_arrival_tolerance"): number | undefined => {
     const values = ofInputs.flatMap((settings) => settings[name] ?? []);
     return context.settings[name] ?? (values.length > 0 ? Math.max(...values) : undefined);
@@ -63,7 +63,7 @@ export function clockFor(
   const verdict = verdictFor(context, policy, time);
   const isProcessingTime = readsClock(steps.definitionOf(time));
   if (context.eventTimes.has(time.id)) context.eventTimes.add(verdict.id);
-  const spec = { policy, time, arrival, partition, append, verdict, isProcessingTime };
+  const spec = { policy, time, arrival, partition, append, written: fields.written, verdict, isProcessingTime };
   return { spec, timing: timingAfter(spec) };
 }
 
@@ -164,8 +164,8 @@ export function timeByKey(rows: Rows, keys: readonly Ref[], timing: Timing): Tim
   if (clock === undefined) return timing;
   const { steps, relation } = rows;
   const { part } = relation.timeline?.() ?? {};
-  // Each file and each of its partitions is in order by itself, whenever it is read.
-  const parts = [clock.partition, part && steps.define(part, "file")].flatMap((ref) => ref ?? []);
+  // Each file and each of its partitions is in order by itself, whenever it is read. A topic's are read side by side.
+  const parts = clock.written ? [] : [clock.partition, part && steps.define(part, "file")].flatMap((ref) => ref ?? []);
   const [append, hasFloor] = [rows.appendRef(), !clock.isGathered];
   clock.isFloor = hasFloor;
   if (relation.timeline !== undefined && relation.inputs.length === 1) place(rows, keys);

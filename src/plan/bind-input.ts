@@ -1,15 +1,17 @@
 /** An input as a relation: its declared columns, its event time and its clock. */
 
 import { fail, type Span } from "../data/errors.ts";
-import { hasName, spellingOf } from "../data/names.ts";
+import { byName, hasName, spellingOf } from "../data/names.ts";
 import { listed, suggestion } from "../data/suggest.ts";
 import { EVENT_TIME } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import { clockFor, timePolicy } from "./bind-clock.ts";
 import { bindExpression } from "./bind-expression.ts";
+import { messageEntries, topicOrder } from "./bind-topic.ts";
 import { ARRIVAL_FIELD, EVENT_TIME_FIELD, type InputProfile, PARTITION_FIELD, SurveyNeeded } from "./catalog.ts";
 import { cast, type Located, labelOf, unify } from "./coercion.ts";
 import type { Context } from "./context.ts";
+import { isLive } from "./context.ts";
 import type { Draft, Steps } from "./draft.ts";
 import { type Expr, float, type Ref } from "./expr.ts";
 import { InputFields } from "./input-fields.ts";
@@ -52,7 +54,8 @@ class InputBinder {
     this.profile = profile;
     this.timestampBy = timestampBy;
     this.fields = new InputFields(context, profile);
-    this.declaration = context.declarations.find(({ name }) => name.text.toLowerCase() === profile.name.toLowerCase());
+    const { givenName = profile.name } = profile;
+    this.declaration = context.declarations.find(({ name }) => name.text.toLowerCase() === givenName.toLowerCase());
     this.stored = context.namer.stepsOver({ kind: "scan", input: profile.name });
     const untimed = (span: Span): never => fail("circular_time", "the event time cannot be computed from itself", span);
     const base: Relation = {
@@ -66,9 +69,11 @@ class InputBinder {
         partition: hasName(this.fields.names, PARTITION_FIELD) ? this.fields.optional(PARTITION_FIELD) : undefined,
         part: profile.partCount > 1 ? this.fields.special("part") : undefined,
       }),
+      ...(profile.isTopic && topicOrder(context, this.fields)),
+      isRowified: context.streamReads.has(profile.name),
       inputs: [profile.name],
     };
-    this.scope = new RowScope(context, base, alias?.text ?? profile.name);
+    this.scope = new RowScope(context, base, alias?.text ?? givenName);
     this.scope.isSealed = true;
   }
 
@@ -86,7 +91,7 @@ class InputBinder {
         !hasName(this.fields.names, EVENT_TIME_FIELD);
       const own =
         policy.kind === "tolerances" && isArrivalTimed
-          ? context.catalog.isLive
+          ? isLive(context, [this.profile.name])
             ? ({ kind: "delay", delayMs: 0, isDeclared: false } as const)
             : undefined
           : policy;
@@ -138,8 +143,9 @@ class InputBinder {
     const entriesOf = (isAlias: boolean) =>
       declared.filter(({ column }) => column.isAlias === isAlias).map(({ entry }) => entry);
     const partition: NamedEntry = { kind: "named", name: PARTITION_FIELD, value: () => this.partitionId() };
-    const hidden = [...entriesOf(true), partition];
-    if (declaration !== undefined && !declaration.isPartial) return { entries: entriesOf(false), hidden };
+    const hidden = [...entriesOf(true), ...(profile.isTopic ? messageEntries(fields) : [partition])];
+    if (declaration !== undefined && !declaration.isPartial && declared.length > 0)
+      return { entries: entriesOf(false), hidden };
     const taken = declared.map(({ entry }) => spellingOf(entry.name, fields.names) ?? entry.name);
     if (profile.isOpen || fields.names.length === 0)
       return { entries: [...entriesOf(false), this.spread(taken)], hidden };
@@ -193,6 +199,9 @@ class InputBinder {
 
   private declaredColumn({ name, type, fallback, isAlias }: ast.ColumnDefinition): NamedEntry {
     const { context, fields, profile } = this;
+    const ofMessage =
+      profile.isTopic && name.text.startsWith("_tp_") && byName(messageEntries(fields)).exactly(name.text);
+    if (ofMessage) return ofMessage;
     const spelt =
       spellingOf(name.text, fields.names) ?? (profile.isOpen || fields.names.length === 0 ? name.text : undefined);
     const asText = type?.kind === "string";
@@ -272,12 +281,13 @@ class InputBinder {
     if (this.timestampBy !== undefined) time = written(this.timestampBy);
     else {
       const declared = this.declaration?.eventTime;
-      const own = stored(EVENT_TIME_FIELD);
+      const own = profile.isTopic ? undefined : stored(EVENT_TIME_FIELD);
       const column =
         profile.eventTime !== undefined ? flagged(profile.eventTime) : declared ? written(declared) : undefined;
       const usual =
         column ??
         own ??
+        (profile.isTopic ? asTime(fields.special("time"), EVENT_TIME_FIELD) : undefined) ??
         stored(ARRIVAL_FIELD) ??
         (fields.names.length === 0 ? asTime(fields.asRead(ARRIVAL_FIELD), ARRIVAL_FIELD) : this.noEventTime(span));
       time = this.preferOwnTime(usual, usual === own ? stored(ARRIVAL_FIELD) : undefined, span);

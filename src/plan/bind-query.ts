@@ -15,10 +15,12 @@ import { bindSelect, distinct } from "./bind-select.ts";
 import type { Tail } from "./bind-sort.ts";
 import { NO_TAIL, sortedByOutput } from "./bind-sort.ts";
 import { bindStored } from "./bind-stored.ts";
+import { noteRead } from "./bind-topic.ts";
 import { bindUnion } from "./bind-union.ts";
 import { bindApply, unnest } from "./bind-unnest.ts";
 import { bindChangelog, bindDedup } from "./bind-updates.ts";
 import { bindWindowFunction } from "./bind-window.ts";
+import type { InputProfile } from "./catalog.ts";
 import { cast, labelOf } from "./coercion.ts";
 import type { Context, StepDefinition } from "./context.ts";
 import { calculate, float, literal } from "./expr.ts";
@@ -208,8 +210,9 @@ function bindNamed(context: Context, source: ast.Source, table: ast.Table & { ki
   const [step] = matchName(text, context.steps, ({ name }) => name);
   if (step !== undefined) return retimed(context, bindNested({ ...context, steps: step.steps }, step.query), source);
   const [input] = matchName(text, context.catalog.inputs, ({ name }) => name);
-  if (input !== undefined) return bindInput(context, input, source);
+  if (input !== undefined) return bindProfile(context, input, source);
   const stored = context.catalog.stored?.(text);
+  if (stored?.kind === "external") return bindProfile(context, stored.input, source);
   if (stored?.kind === "stream") return retimed(context, bindStored(context, stored), source);
   if (stored !== undefined) {
     const own = { ...context, script: stored.script, steps: [], emit: undefined };
@@ -229,6 +232,13 @@ function bindNamed(context: Context, source: ast.Source, table: ast.Table & { ki
     span,
     near ? `did you mean "${near}"?` : `give it a file with -i ${text}=PATH`,
   );
+}
+
+function bindProfile(context: Context, given: InputProfile, source: ast.Source): Relation {
+  const [profile, script] = [noteRead(context, given), given.declared];
+  if (script === undefined) return bindInput(context, profile, source);
+  const own = { ...context, script, declarations: script.statements as ast.CreateStream[] };
+  return retimed(context, bindInput(own, profile, { alias: source.alias }), source);
 }
 
 /** TIMESTAMP BY on a step. */

@@ -178,7 +178,7 @@ function group(rows: RowScope, select: ast.Select, clauses: readonly ast.Expr[])
       "add GROUP BY window_start or window_end",
     );
   }
-  if (closed === undefined && context.catalog.isLive)
+  if (closed === undefined && context.catalog.isLive && !context.catalog.hasTimers)
     context.warnings.add("an aggregate without a window gives its result only when the input ends");
   return scope;
 }
@@ -267,7 +267,7 @@ function recordSpread(scope: SelectScope, target: ast.Expr): SpreadEntry {
 }
 
 export function distinct(context: Context, relation: Relation, span: Span): Relation {
-  if (context.catalog.isLive && relation.windowing === undefined)
+  if (context.catalog.isLive && !context.catalog.hasTimers && relation.windowing === undefined)
     context.warnings.add("DISTINCT without a window gives its result only when the input ends");
   const rows = new RowScope(context, relation);
   const columns = closedEntries(relation, span)

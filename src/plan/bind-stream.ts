@@ -13,12 +13,12 @@ import type { Context } from "./context.ts";
 import { readsOf } from "./context.ts";
 import type { Draft } from "./draft.ts";
 import { calculate, compare, type Expr, literal, logic, MIRRORED, type Ref, readsClock, refsOf } from "./expr.ts";
-import type { Bound, ColumnSource, InputColumn, StreamRead } from "./nodes.ts";
+import type { Bound, ColumnSource, InputColumn, StoredRead, StreamRead } from "./nodes.ts";
 import { type NamedEntry, named, once, type Relation, type Timing, watermarkEntry } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";
 
 /** Each mention of a stream is an input of its own, as each may start at another point. */
-export function scanStream(context: Context, stream: StreamProfile): { relation: Relation; read: StreamRead } {
+export function scanStream(context: Context, stream: StreamProfile): { relation: Relation; read: StoredRead } {
   const input = `${stream.name}#${context.streamReads.size}`;
   const columns = new Map<string, InputColumn>();
   context.inputColumns.set(input, columns);
@@ -40,7 +40,7 @@ export function scanStream(context: Context, stream: StreamProfile): { relation:
   const seekTo = shardStarts ? String(Math.min(...shardStarts)) : written;
   context.stamps.add(stamp.id);
   context.eventTimes.add(time.id);
-  const read: StreamRead = {
+  const read: StoredRead = {
     stream: stream.id,
     isTable: context.isTable,
     seekTo,

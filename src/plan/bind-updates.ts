@@ -12,7 +12,7 @@ import { isLive, readsOf } from "./context.ts";
 import { endCorrections } from "./corrections.ts";
 import { Steps } from "./draft.ts";
 import type { Ref } from "./expr.ts";
-import type { StreamRead } from "./nodes.ts";
+import type { StoredRead } from "./nodes.ts";
 import { inArrivalOrder } from "./placement.ts";
 import type { Relation, Updates } from "./relation.ts";
 import { named, withoutNames } from "./relation.ts";
@@ -46,7 +46,7 @@ function followKeys(rows: Rows, upserts: Upserts, isExplicit: boolean | undefine
 export function withStreamMode(
   scope: RowScope,
   { mode, primaryKey, versionColumn }: StreamProfile,
-  read: StreamRead,
+  read: StoredRead,
   sign: Ref | undefined,
 ): Relation {
   const columnOf = (name: string) => scope.define({ kind: "reference", name, span: { start: 0, end: 0 } });

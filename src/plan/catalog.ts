@@ -13,6 +13,7 @@ export const SIGN_FIELD = "_tp_sign";
 export const IDENTITY_FIELD = "_tp_identity";
 export const isHiddenField = (name: string): boolean => name === SIGN_FIELD || name === IDENTITY_FIELD;
 export const ARRIVAL_FIELD = "EventEnqueuedUtcTime";
+export const MESSAGE_KEY_FIELD = "_tp_message_key";
 export const PARTITION_FIELD = "PartitionId";
 
 export interface FieldProfile {
@@ -45,6 +46,12 @@ export interface InputProfile {
   readonly isReference: boolean;
   readonly eventTime: string | undefined;
   readonly settings: Settings;
+  /** Its rows are the messages of a Kafka topic. */
+  readonly isTopic?: boolean;
+  /** A script whose one statement gives its columns, if the query's own does not. */
+  readonly declared?: Script | undefined;
+  /** Set if `name` tells one of several ways in which an input is read. */
+  readonly givenName?: string;
 }
 
 export const STREAM_MODES = ["append", "versioned_kv", "changelog_kv", "changelog"] as const;
@@ -85,10 +92,23 @@ export interface ViewProfile {
   readonly script: Script;
 }
 
+export interface ExternalProfile {
+  readonly kind: "external";
+  readonly input: InputProfile;
+}
+
 export interface OutputProfile {
   /** It has a header, so its columns must be known beforehand. */
   readonly isTabular: boolean;
   readonly isSharded: boolean;
+  /** Set if it is no file. */
+  readonly service?: "postgresql" | "kafka" | "webhook" | undefined;
+  /** The columns by which a table's rows are upserted, or a topic's are partitioned. */
+  readonly key?: readonly string[] | undefined;
+  /** A table's writers or a topic's partitions, where they are known. */
+  readonly shards?: number | undefined;
+  /** If set, it takes only these columns. */
+  readonly columns?: readonly { readonly name: string; readonly type: DataType }[] | undefined;
 }
 
 export interface Catalog {
@@ -98,8 +118,10 @@ export interface Catalog {
   readonly settings: Settings;
   /** Whether the files are followed. */
   readonly isLive: boolean;
+  /** If so, followed files are read as streams are: aggregates give their changes, and timers run. */
+  readonly hasTimers?: boolean;
   /** What a database has under this name, if there is a database. */
-  stored?(name: string): StreamProfile | ViewProfile | undefined;
+  stored?(name: string): StreamProfile | ViewProfile | ExternalProfile | undefined;
   /** The results that the views which write to this stream would give if all their windows closed now. */
   openWindows?(stream: StreamProfile): StreamProfile | undefined;
   /** Set if the query is that of a materialized view. `tag` tells its results from those of others. */

@@ -32,6 +32,8 @@ export interface Context {
   readonly fieldSpellings: Map<string, string[]>;
   /** The stored streams that are read, by the name of their input. */
   readonly streamReads: Map<string, StreamRead>;
+  /** By their names in the plan. */
+  readonly profiles: Map<string, InputProfile>;
   /** By input, those that must be read before it. */
   readonly readAfter: Map<string, Set<string>>;
   /** The ids of the columns that are some source's event time. */
@@ -61,8 +63,8 @@ export interface Context {
   readonly depth: number;
 }
 
-export function originOf({ catalog }: Context, { origin }: DataType): { input?: InputProfile; field?: FieldProfile } {
-  const input = catalog.inputs.find(({ name }) => name === origin?.input);
+export function originOf({ profiles }: Context, { origin }: DataType): { input?: InputProfile; field?: FieldProfile } {
+  const input = origin && profiles.get(origin.input);
   return { input, field: input && origin && byName(input.fields).exactly(origin.field) };
 }
 
@@ -78,10 +80,14 @@ export const readsLiveStream = ({ streamReads }: Context, inputs: readonly strin
 
 /** Whether rows of these inputs may go on coming. */
 export const isLive = (context: Context, inputs: readonly string[]): boolean =>
-  (context.catalog.isLive && !isReference(context, inputs)) || readsLiveStream(context, inputs);
+  readsLiveStream(context, inputs) ||
+  (context.catalog.isLive &&
+    !isReference(
+      context,
+      inputs.filter((input) => !context.streamReads.has(input)),
+    ));
 
-export const profileOf = ({ catalog }: Context, input: string): InputProfile | undefined =>
-  catalog.inputs.find(({ name }) => name === input);
+export const profileOf = ({ profiles }: Context, input: string): InputProfile | undefined => profiles.get(input);
 
 export const isReference = (context: Context, inputs: readonly string[]): boolean =>
   inputs.every((input) => profileOf(context, input)?.isReference);

@@ -33,7 +33,11 @@ export function correctionFor(
   const { clock } = timing;
   const isUnwanted =
     settings.late_policy !== undefined || clock?.policy.kind === "tolerances" || clock?.isProcessingTime;
-  if (!context.catalog.view?.corrects || isUnwanted || !readsLiveStream(context, relation.inputs)) return undefined;
+  const mayBeLate =
+    readsLiveStream(context, relation.inputs) ||
+    (readsOf(context, relation.inputs).length === 0 &&
+      (timing.watermark ?? relation.updates?.correction) !== undefined);
+  if (!context.catalog.view?.corrects || isUnwanted || !mayBeLate) return undefined;
   const isUnjudged = shape.kind === "session" && relation.updates?.correction && timing.watermark === undefined;
   const obstacle = emission
     ? "EMIT PERIODIC or ON UPDATE"

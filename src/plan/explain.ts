@@ -1,3 +1,4 @@
+import { LIMITS } from "../data/limits.ts";
 import type { Line } from "./describe.ts";
 import {
   describeGroups,
@@ -59,7 +60,7 @@ export function explainPlan(plan: Plan, endpoints: Endpoints): string {
         return [
           [
             "watermark",
-            `on ${node.time.label}, ${describePolicy(node.policy)}; a timeline for each ${node.partition ? "PartitionId of each file" : "file"}`,
+            `on ${node.time.label}, ${describePolicy(node.policy)}; a timeline for each ${node.written ? "partition" : node.partition ? "PartitionId of each file" : "file or stream"}`,
           ],
         ];
       case "partialTop":
@@ -98,10 +99,16 @@ export function explainPlan(plan: Plan, endpoints: Endpoints): string {
     }
   };
 
-  const writes = ({ name, columns, routing }: Output): Line => [
-    "write",
-    `${name} (${endpoints.output(name)}${routing ? ", a file and a writer for each shard" : ""}): ${columns.map((column) => column.name).join(", ")}`,
-  ];
+  const writes = ({ name, columns, routing, upserts }: Output): Line => {
+    const how = [
+      endpoints.output(name),
+      routing &&
+        routing.shards > 1 &&
+        (routing.shards === LIMITS.shards ? "a writer for each shard" : `${routing.shards} writers`),
+      upserts && `upserted by ${upserts.key.join(" and ")}`,
+    ];
+    return ["write", `${name} (${how.filter(Boolean).join(", ")}): ${columns.map((column) => column.name).join(", ")}`];
+  };
   for (const [i, { input }] of plan.lookups.entries()) addStage(input, ["keep", `table ${i + 1}`]);
   for (const output of plan.outputs) addStage(output.input, writes(output));
   const notes = plan.notes.length > 0 ? [["The planner", ...plan.notes.map((note) => `  ${note}`)].join("\n")] : [];

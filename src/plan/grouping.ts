@@ -101,6 +101,7 @@ export class Grouping {
       inputs: relation.inputs,
       scheme: placement.routing,
       isGrouped: true,
+      uniqueBy: [...(start && end ? [[start, end]] : []), ...keys.map((key) => [key])],
       isRunning: timers.emission !== undefined && timers.emission.what !== "new",
       closed,
       updates: correction && {

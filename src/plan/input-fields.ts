@@ -1,11 +1,26 @@
 import type { Span } from "../data/errors.ts";
 import { byName, spellingOf } from "../data/names.ts";
 import { closest } from "../data/suggest.ts";
-import { ANY, type DataType, FLOAT, INT } from "../data/types.ts";
+import { ANY, type DataType, EVENT_TIME, FLOAT, INT, NESTED, STRING } from "../data/types.ts";
 import { type InputProfile, SurveyNeeded } from "./catalog.ts";
 import { type Context, settleDoubt } from "./context.ts";
 import type { Ref } from "./expr.ts";
 import type { ColumnSource, InputColumn } from "./nodes.ts";
+
+const SPECIAL_TYPES = {
+  record: ANY,
+  position: FLOAT,
+  part: INT,
+  arrival: EVENT_TIME,
+  append: FLOAT,
+  stamp: FLOAT,
+  offset: INT,
+  key: STRING,
+  headers: NESTED,
+  time: EVENT_TIME,
+  verdict: FLOAT,
+  closing: FLOAT,
+};
 
 /** The columns of one input as it is stored. Every scan of the input shares them. */
 export class InputFields {
@@ -28,13 +43,8 @@ export class InputFields {
     return column.ref;
   }
 
-  special(kind: "record" | "position" | "part"): Ref {
-    return this.column(
-      kind,
-      { kind },
-      { record: ANY, position: FLOAT, part: INT }[kind],
-      kind === "record" ? "*" : kind,
-    );
+  special(kind: keyof typeof SPECIAL_TYPES): Ref {
+    return this.column(kind, { kind }, SPECIAL_TYPES[kind], kind === "record" ? "*" : kind);
   }
 
   /** A field whether or not it exists, and however it is spelt. */

@@ -40,10 +40,10 @@ export class Lowering {
     this.namer = namer;
   }
 
-  planInputs({ streamReads, readAfter }: Context): PlanInput[] {
+  planInputs({ streamReads, readAfter, profiles }: Context): PlanInput[] {
     return this.inputs.map(({ name, columns }) => {
       const waitsFor = this.inputs.flatMap((other, i) => (readAfter.get(name)?.has(other.name) ? i : []));
-      return { name, columns, read: streamReads.get(name), waitsFor };
+      return { name, givenName: profiles.get(name)?.givenName ?? name, columns, read: streamReads.get(name), waitsFor };
     });
   }
 
@@ -168,6 +168,7 @@ export class Lowering {
           spec.arrival,
           spec.partition,
           spec.append,
+          ...Object.values(spec.written ?? {}),
         ]);
         return { kind: "clock", ...spec, input: this.exactly(draft.input, passed), columns: [...passed, spec.verdict] };
       }

@@ -20,8 +20,10 @@ export interface Plan {
 /** What an input is decoded into. It is read once, however many scans it has. */
 export interface PlanInput {
   readonly name: string;
+  /** As the SQL has it. `name` also tells apart the ways in which it is read. */
+  readonly givenName: string;
   readonly columns: readonly InputColumn[];
-  /** Set if it is a stored stream. */
+  /** Set if it is a stream, a topic, or a file that is followed as they are. */
   readonly read: StreamRead | undefined;
   /** The inputs that must have been read whole, and their lookups built, before any of this one is. */
   readonly waitsFor: readonly number[];
@@ -39,14 +41,15 @@ export type Bound =
   | { readonly anyOf: readonly (readonly Bound[])[] };
 
 export interface StreamRead {
-  readonly stream: number;
+  /** The id of a stored stream. */
+  readonly stream?: number;
   /** It reads what is stored now, and ends. */
   readonly isTable: boolean;
   readonly seekTo: string | undefined;
   /** If above 0, appends come as far apart as they arrived, divided by this. */
-  readonly replaySpeed: number | undefined;
-  readonly time: Ref;
-  readonly position: Ref;
+  readonly replaySpeed?: number | undefined;
+  /** Of a stored stream's rows. */
+  readonly position?: Ref;
   /** By id, the columns that hold its rows' time or position: its own, and those of a UNION over it. */
   readonly holders: Map<number, "time" | "position">;
   /** What WHERE demands of every row. Any of them rewinds a live read. */
@@ -54,16 +57,25 @@ export interface StreamRead {
   /** Set once something depends on rows that a later WHERE would drop, so that its bounds do not count. */
   isPinned?: boolean;
   /** Its whole history is read first, to find each key's current row. */
-  readonly hasSnapshot: boolean;
-  readonly isArrivalTimed: boolean;
+  readonly hasSnapshot?: boolean;
+  readonly isArrivalTimed?: boolean;
   /** Set for a collected stream: the ids of the columns whose time follows the clock. */
-  readonly clockTimes: number[] | undefined;
+  readonly clockTimes?: number[] | undefined;
   /** Set once something takes corrections back, which it can only if it has seen every row. */
   needsHistory?: boolean;
 }
 
+export interface StoredRead extends StreamRead {
+  readonly time: Ref;
+  readonly position: Ref;
+  readonly hasSnapshot: boolean;
+}
+
+/** `time` is the event time that a message's writer gave it, `verdict` its timeline's watermark at that writer, and `closing` the writer's own. */
+export type MessageField = "offset" | "key" | "headers" | "time" | "verdict" | "closing";
+
 /** `record` is the whole row; `position` rises through an input's rows and from input to input; `part` is
- * the file's index. `append` is the same for the rows of one append, and negative for those of a stream's history.
+ * the file's index or the topic's partition. `append` is the same for the rows of one append, and negative for those of a stream's history.
  * `stamp` is the append's place in the commit order of the whole database. */
 export type ColumnSource =
   | {
@@ -74,6 +86,7 @@ export type ColumnSource =
       readonly spellings?: readonly string[];
     }
   | { readonly kind: "stored"; readonly id: number }
+  | { readonly kind: MessageField }
   | { readonly kind: "record" | "position" | "part" | "arrival" | "append" | "stamp" };
 
 export interface InputColumn {
@@ -162,6 +175,8 @@ export type TimePolicy =
       readonly adjusts: boolean;
     };
 
+export type WrittenMarks<T> = Readonly<Record<"time" | "verdict" | "closing", T>>;
+
 export interface ClockSpec {
   readonly policy: TimePolicy;
   readonly time: Ref;
@@ -169,6 +184,8 @@ export interface ClockSpec {
   readonly partition: Ref | undefined;
   /** Without it, each row is an append of its own. */
   readonly append: Ref | undefined;
+  /** Set for a topic. A row whose time is this one has been judged by the job that wrote it, unless `closing` is NaN. */
+  readonly written?: WrittenMarks<Ref> | undefined;
   /** Added to each row: under a delay, its timeline's watermark just before it; under tolerances, its final time. */
   readonly verdict: Ref;
   /** Each key has a watermark of its own further on. This one is then what holds for all keys, and rows' times do not move it. */
@@ -326,6 +343,18 @@ export interface OutputColumn {
   readonly spread?: { readonly except: readonly string[] } | undefined;
 }
 
+/** Where a batch has what a Kafka message carries beside its row. */
+export interface MessageColumns {
+  readonly key?: number | undefined;
+  /** For a message without a key, the partition that it was in. */
+  readonly partition?: number | undefined;
+  readonly time?: number | undefined;
+  readonly arrival?: number | undefined;
+  readonly verdict?: number | undefined;
+  /** Set if the output's watermark holds for `time`: how far a delay has put it back. */
+  readonly delayMs?: number | undefined;
+}
+
 export interface Output {
   readonly name: string;
   readonly input: Node;
@@ -338,7 +367,13 @@ export interface Output {
   readonly position: Ref | undefined;
   /** Set in a view whose rows may be corrected: where the batch has their +1 or -1, and their identity. */
   readonly correction?: { readonly delta: number; readonly identity: number } | undefined;
+  /** Set if rows replace others in a table: the names of the key's columns, and where the batch has their +1 or -1. */
+  readonly upserts?: { readonly key: readonly string[]; readonly delta: number | undefined } | undefined;
+  readonly message?: MessageColumns | undefined;
 }
+
+/** What an encoder or a writer needs to know of an output. */
+export type EncodedColumns = Pick<Output, "columns" | "upserts" | "message">;
 
 export function inputsOf(node: Node): readonly Node[] {
   return node.kind === "scan" ? [] : node.kind === "union" ? node.inputs : [node.input];

@@ -1,23 +1,15 @@
 import { fail, type Span } from "../data/errors.ts";
 import { matchName } from "../data/suggest.ts";
-import { NESTED, STRING } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import { bindAcrossRows } from "./across-rows.ts";
-import { scalarCall } from "./bind-expression.ts";
 import { bindQuery, firstSelect, withSteps } from "./bind-query.ts";
 import type { Catalog } from "./catalog.ts";
-import { DELTA_FIELD, IDENTITY_FIELD } from "./catalog.ts";
-import { cast } from "./coercion.ts";
 import type { Context, StepDefinition } from "./context.ts";
-import { isAddition, taggedIdentity } from "./corrections.ts";
-import { type Draft, Namer, type Steps } from "./draft.ts";
-import type { Ref } from "./expr.ts";
-import { literal, refsOf } from "./expr.ts";
+import { Namer } from "./draft.ts";
 import { Lowering } from "./lower.ts";
 import { checkFunction, withoutMacros } from "./macros.ts";
-import { indexOf, type Output, type Plan } from "./nodes.ts";
-import { closedEntries, isNamed, isSpread, named, type Relation } from "./relation.ts";
-import { describeRouting } from "./schemes.ts";
+import type { Output, Plan } from "./nodes.ts";
+import { planOutput } from "./plan-output.ts";
 
 const DEFAULT_OUTPUT = "output";
 
@@ -34,7 +26,9 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
   const queries = queriesOf(script);
   const other =
     script.statements.find(({ kind }) => kind !== "query" && kind !== "createStream" && kind !== "createFunction") ??
-    declarationsOf(script).find(({ isRandom, primaryKey }) => isRandom || primaryKey.length > 0);
+    declarationsOf(script).find(
+      ({ isRandom, isExternal, primaryKey }) => isRandom || isExternal || primaryKey.length > 0,
+    );
   if (other !== undefined)
     fail(
       "needs_database",
@@ -52,6 +46,7 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
     inputColumns: new Map(),
     fieldSpellings: new Map(),
     streamReads: new Map(),
+    profiles: new Map(),
     readAfter: new Map(),
     eventTimes: new Set(),
     stamps: new Set(),
@@ -69,9 +64,12 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
   const outputs: Output[] = [];
   let steps: readonly StepDefinition[] = [];
   for (const query of queries.map((each) => withoutMacros(base, each))) {
-    const context = { ...base, steps };
     const written = outputNameOf(query);
     const name = matchName(written, outputs, (output) => output.name)[0]?.name ?? written;
+    // Only a stream or a table can take a result back.
+    const isCorrectable = catalog.stored ? !catalog.output(name).service : false;
+    const view = isCorrectable || catalog.output(name).service === "postgresql" ? catalog.view : undefined;
+    const context = { ...base, catalog: { ...catalog, view }, steps };
     outputs.push(planOutput(context, lowering, name, bindQuery(context, query), query.span));
     checkSameColumns(catalog, outputs, query.span);
     // As in ASA, a step stays visible to the statements after its own.
@@ -87,90 +85,6 @@ export function planScript(script: ast.Script, catalog: Catalog): { plan: Plan; 
     },
     warnings: [...base.warnings],
   };
-}
-
-function planOutput(context: Context, lowering: Lowering, name: string, relation: Relation, span: Span): Output {
-  const { isTabular, isSharded } = context.catalog.output(name);
-  const steps = context.namer.stepsOver(relation.draft);
-  if (isTabular) rejectNewFields(context, relation, steps, span);
-  // A retraction must not pass for a row.
-  const { updates } = relation;
-  const showsDelta = () =>
-    relation.entries.some(
-      (entry) => isNamed(entry) && refsOf(entry.value(span)).some(({ label }) => label === DELTA_FIELD),
-    );
-  const deltas = updates?.isExplicit && !showsDelta() ? [named(DELTA_FIELD, updates.delta)] : [];
-  const flow = updates && !updates.isExplicit && !showsDelta() ? updates.correction : undefined;
-  const { view } = context.catalog;
-  const corrections =
-    flow && view
-      ? [
-          updates?.delta as Ref,
-          steps.define(flow.isOwn ? flow.identity : taggedIdentity(context, flow.identity, view.tag), IDENTITY_FIELD),
-        ]
-      : [];
-  if (updates && flow && !view) steps.filter(isAddition(updates.delta), "the row is no retraction");
-  const selected = [...(isTabular ? closedEntries(relation, span) : relation.entries), ...deltas].map((entry) =>
-    isNamed(entry)
-      ? { name: entry.name, ref: steps.define(entry.asRead?.() ?? entry.value(span), entry.name), spread: undefined }
-      : { name: "*", ref: steps.define(entry.record(), "*"), spread: { except: entry.except } },
-  );
-  const scheme = relation.scheme?.isDeclared ? relation.scheme : undefined;
-  let draft: Draft = steps;
-  if (scheme?.byPartitionId && !isSharded && !scheme.isPlaced) {
-    context.notes.add(
-      `dropped the exchange by ${describeRouting(scheme)}: the input has those partitions, and ${name} is one file`,
-    );
-  } else if (scheme && !scheme.isPlaced) draft = { kind: "exchange", input: steps, routing: scheme };
-  const routing =
-    isSharded && scheme ? { keys: scheme.keys, shards: scheme.shards, byPartitionId: scheme.byPartitionId } : undefined;
-  const order = relation.closed?.isEarly || updates?.correction ? undefined : relation.closed?.end;
-  const read =
-    context.streamReads.size === 1 && relation.timeline && !relation.mayRepeat
-      ? context.streamReads.get(relation.inputs[0])
-      : undefined;
-  const position = read?.isTable === false ? read.position : undefined;
-  const wanted = [
-    ...(position ? [position] : []),
-    ...selected.map(({ ref }) => ref),
-    ...(routing?.keys ?? []),
-    ...(order ? [order] : []),
-    ...corrections,
-  ];
-  const input = lowering.exactly(
-    draft,
-    wanted.filter((ref, i) => indexOf(wanted, ref) === i),
-  );
-  const columns = selected.map(({ name: column, ref, spread }) => ({
-    name: column,
-    index: indexOf(input.columns, ref),
-    type: ref.type,
-    spread,
-  }));
-  const [delta, identity] = corrections.map((ref) => indexOf(input.columns, ref));
-  return {
-    name,
-    input,
-    columns,
-    order,
-    routing,
-    position,
-    correction: corrections.length > 0 ? { delta, identity } : undefined,
-  };
-}
-
-/** Once a header is written, a row of a live input that brings a new field has nowhere to put it. */
-function rejectNewFields(context: Context, relation: Relation, steps: Steps, span: Span): void {
-  for (const spread of relation.entries.filter(isSpread)) {
-    const { names, isFinal } = spread.allNames(span);
-    const record = cast(context, { expr: spread.record(), span }, NESTED);
-    const allowed = [...names, ...spread.except].map((field) => literal(field, STRING));
-    if (!isFinal)
-      steps.filter(
-        scalarCall(context, "require_fields", record, ...allowed),
-        "the row has only the fields of the header",
-      );
-  }
 }
 
 function checkSameColumns(catalog: Catalog, outputs: readonly Output[], span: Span): void {

@@ -5,7 +5,7 @@ import type * as ast from "../sql/ast.ts";
 import type { Draft } from "./draft.ts";
 import type { Expr, Ref } from "./expr.ts";
 import { calculate, choose, compare, float, shifted } from "./expr.ts";
-import type { ClockSpec, Routing } from "./nodes.ts";
+import type { ClockSpec, Routing, WrittenMarks } from "./nodes.ts";
 import type { KeyTimeout, KeyTimes, WindowShape } from "./stateful-nodes.ts";
 
 export interface NamedEntry {
@@ -119,6 +119,7 @@ export interface TimelineFields {
   readonly arrival: Expr | undefined;
   readonly partition: Expr | undefined;
   readonly append?: Expr | undefined;
+  readonly written?: WrittenMarks<Ref> | undefined;
   /** Set if there are several files. */
   readonly part?: Expr | undefined;
 }
@@ -166,6 +167,10 @@ export interface Relation {
   readonly strayWindows?: StrayWindows | undefined;
   /** Set on the results of a window aggregate, which come in the order of their windows. */
   readonly closed?: Closed | undefined;
+  /** What tells its results apart. Of each list, any one column will do. */
+  readonly uniqueBy?: readonly (readonly Ref[])[] | undefined;
+  /** Set if a key's later result takes the place of its earlier one, though nothing is taken back. */
+  readonly isPerEvent?: boolean | undefined;
   /** Its rows are groups. */
   readonly isGrouped?: boolean | undefined;
 }

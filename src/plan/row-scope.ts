@@ -109,6 +109,7 @@ export class RowScope extends Rows implements RowsScope {
   runPerEvent(keys: readonly Ref[]): void {
     this.isPerEvent = true;
     this.substreamKeys = keys;
+    this.change({ uniqueBy: keys.map((key) => [key]), isPerEvent: true });
     this.aggregating.clear();
   }
 

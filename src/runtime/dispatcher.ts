@@ -88,7 +88,7 @@ export class Dispatcher {
   /** Moves the timelines of a slot on to this watermark. No round may be in flight. */
   raise(slot: number, watermark: number): void {
     this.shared.timelines(slot).raise(watermark);
-    this.slotWatermarks[slot] = Math.max(this.slotWatermarks[slot], watermark);
+    this.slotWatermarks[slot] = Math.max(this.slotWatermarks[slot], this.shared.timelines(slot).least());
   }
 
   watermarks(): Pick<Round, "endedInputs" | "clockWatermarks"> {

@@ -40,7 +40,9 @@ export interface Source {
 }
 
 export interface Place {
+  /** In a topic, the offset. */
   readonly line: number;
+  readonly partition?: number;
   /** The row's place in arrival order. */
   readonly position: number;
   readonly text: string;
@@ -79,6 +81,7 @@ export interface Sink {
 export interface Incident {
   readonly part: number | undefined;
   readonly line: number | undefined;
+  readonly partition?: number | undefined;
   readonly position: number;
   readonly reason: string;
   readonly text: string;

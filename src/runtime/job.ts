@@ -12,6 +12,7 @@ import { fail, TidemarkError } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
 import type { PackedBatch } from "../data/packing.ts";
 import type { Pulse } from "../operators/operator.ts";
+import type { Timelines } from "../operators/timelines.ts";
 import { nodesOf, type Plan } from "../plan/nodes.ts";
 import type { Manifest } from "../storage/lane-archive.ts";
 import { Dispatcher } from "./dispatcher.ts";
@@ -70,6 +71,8 @@ export class Job {
   /** Whether every output has had its last row. */
   isComplete = false;
   stateBytes = 0;
+  /** By output, as of the rows that it has been given. */
+  outputWatermarks: readonly number[] = [];
   /** How much further the watermarks must move for a session, a join or a sort to have something to give. */
   awaitedMs = Infinity;
   /** When an operator's next timer is due, and the time that timers go by. Set that only when the job has settled. */
@@ -184,6 +187,11 @@ export class Job {
     return this.lane.pipeline.holdings();
   }
 
+  /** After a change to them, `raise` makes it known. */
+  timelinesOf(slot: number): Timelines {
+    return this.shared.timelines(slot);
+  }
+
   watermarkOf(slot: number): number {
     return this.shared.timelines(slot).least();
   }
@@ -270,6 +278,7 @@ export class Job {
       // A lane that is behind has its watermark just short of the window that it is at.
       this.mergers[i]?.release(this.needsRound && order ? watermarks[i] + 1 : Infinity);
     });
+    this.outputWatermarks = watermarks;
     const rejected = this.rejectedIn(reports);
     totals.rejected += rejected.length;
     const listening = options.onRound(rejected, inOrder(reports.flatMap((report) => report.late)), totals);

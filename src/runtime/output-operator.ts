@@ -25,6 +25,8 @@ export class OutputOperator implements Operator {
   private readonly router: Router | undefined;
   private readonly pool = new BufferPool();
   private readonly shards = new Map<number, Shard>();
+  /** Rows without a key go to each shard in turn. */
+  private pushCount = 0;
 
   constructor(index: number, output: Output, encoder: Encoder, host: Host, report: () => Report) {
     this.index = index;
@@ -36,8 +38,11 @@ export class OutputOperator implements Operator {
   }
 
   push(batch: Batch): void {
-    if (this.router === undefined) this.encode(0, batch, allRows(batch.length).subarray(0, batch.length));
-    else this.router.split(batch, this.output.routing?.shards ?? 1, (shard, rows) => this.encode(shard, batch, rows));
+    const { shards = 1, keys = [] } = this.output.routing ?? {};
+    const take = (shard: number, rows: Int32Array) => this.encode(shard, batch, rows);
+    if (this.encoder.split) this.encoder.split(batch, take);
+    else if (keys.length > 0) this.router?.split(batch, shards, take);
+    else take(this.pushCount++ % shards, allRows(batch.length).subarray(0, batch.length));
   }
 
   private encode(shard: number, batch: Batch, rows: Int32Array): void {

@@ -39,6 +39,7 @@ export function metricsOf({ schema, views, subscriptions }: Engine, collector: C
   perView("rejected_rows", "Rows on which an expression failed", (view) => view.activity.counts.rejected);
   perView("state_bytes", "Memory held by the view's state", (view) => view.stateBytes);
   perView("failed", "1 if the view has stopped on a failure", (view) => (view.failure ? 1 : 0));
+  perView("retrying", "1 while the view waits for a service that is down", (view) => (view.trouble ? 1 : 0));
   gauge("tidemark_collected_events", "Events since the start: stored, dropped as retries, or failed", "outcome", () =>
     Object.entries(collector.counts),
   );

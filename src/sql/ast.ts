@@ -279,6 +279,8 @@ export interface CreateStream {
   /** ASA's CREATE TABLE gives some fields a type, and lets the others through. */
   readonly isPartial: boolean;
   readonly isRandom: boolean;
+  /** Its rows are in Kafka or PostgreSQL, or go to a webhook. */
+  readonly isExternal: boolean;
   readonly ifNotExists: boolean;
   readonly primaryKey: readonly Name[];
   readonly ttl?: Ttl | undefined;

@@ -5,7 +5,7 @@ import type { DataType } from "../data/types.ts";
 export const quotedName = (name: string): string =>
   /^[a-z_]\w*$/i.test(name) ? name : `"${name.replaceAll('"', '""')}"`;
 
-const quotedText = (text: string): string => `'${text.replace(/['\\]/g, "$&$&")}'`;
+export const quotedText = (text: string): string => `'${text.replace(/['\\]/g, "$&$&")}'`;
 
 export function typeSql(type: DataType): string {
   const { kind, bits = 64, signed, precision = 6, zone, shape, element, members, labels, scale } = type;

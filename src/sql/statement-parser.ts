@@ -28,7 +28,13 @@ export function parseStatement(cursor: Cursor): Statement {
   if (cursor.accept("drop function") || cursor.accept("drop aggregate function"))
     return { kind: "dropFunction", ifExists: cursor.accept("if exists"), name: cursor.anyName("a name") };
   if (cursor.accept("drop")) {
-    const what = cursor.accept("stream") ? "stream" : acceptView(cursor) ? "view" : cursor.unexpected("STREAM or VIEW");
+    cursor.accept("external");
+    const what =
+      cursor.accept("stream") || cursor.accept("table")
+        ? "stream"
+        : acceptView(cursor)
+          ? "view"
+          : cursor.unexpected("STREAM or VIEW");
     return { kind: "drop", what, ifExists: cursor.accept("if exists"), name: cursor.anyName("a name") };
   }
   if (cursor.accept("delete from")) {
@@ -43,7 +49,7 @@ export function parseStatement(cursor: Cursor): Statement {
   if (cursor.accept("show streams")) return { kind: "show", what: "streams" };
   if (cursor.accept("show views") || cursor.accept("show materialized views")) return { kind: "show", what: "views" };
   if (cursor.accept("show create")) {
-    if (!cursor.accept("stream")) acceptView(cursor);
+    if (!cursor.accept("stream") && !cursor.accept("table")) acceptView(cursor);
     return { kind: "describe", name: cursor.anyName("a name"), asSql: true };
   }
   if (cursor.accept("describe") || cursor.accept("desc"))
@@ -92,8 +98,9 @@ function parseCreate(cursor: Cursor): Statement {
   }
   if (orReplace) cursor.unexpected("VIEW, MATERIALIZED VIEW or FUNCTION");
   const isRandom = cursor.accept("random");
-  const isPartial = cursor.accept("table");
-  if (!isPartial && !cursor.accept("stream"))
+  const isExternal = !isRandom && cursor.accept("external");
+  const isTable = cursor.accept("table");
+  if (!isTable && !cursor.accept("stream"))
     cursor.unsupported("CREATE of anything but a STREAM, a TABLE, a VIEW or a FUNCTION");
   const ifNotExists = cursor.accept("if not exists");
   const name = streamName(cursor);
@@ -105,7 +112,10 @@ function parseCreate(cursor: Cursor): Statement {
     primaryKey = cursor.at("(") ? cursor.parenthesized(names) : names();
     return true;
   };
-  const columns = cursor.parenthesized(() => cursor.list(() => (acceptKey() ? [] : [parseColumn(cursor)]))).flat();
+  const columns =
+    isExternal && !cursor.at("(")
+      ? []
+      : cursor.parenthesized(() => cursor.list(() => (acceptKey() ? [] : [parseColumn(cursor)]))).flat();
   const seen = new Set<string>();
   for (const { name: column } of columns) {
     if (seen.has(column.text)) fail("duplicate_column", `the column "${column.text}" is declared twice`, column.span);
@@ -141,8 +151,9 @@ function parseCreate(cursor: Cursor): Statement {
     name,
     ifNotExists,
     columns,
-    isPartial,
+    isPartial: isTable && !isExternal,
     isRandom,
+    isExternal,
     primaryKey,
     ttl,
     ...expressions,

@@ -28,6 +28,8 @@ export interface StreamRecord {
   readonly ttl?: Interval | undefined;
   readonly primaryKey?: readonly string[] | undefined;
   readonly isRandom?: boolean | undefined;
+  /** Its rows are in a service, which its settings name. */
+  readonly isExternal?: boolean | undefined;
   /** The collector fills it. */
   readonly isCollected?: boolean | undefined;
   /** The views that correct it give every version of a result the same time. */

@@ -13,6 +13,7 @@ export function start(folder, args, env = {}) {
   child.stdin.on("error", () => {});
   return {
     child,
+    seen,
     done: once(child, "close").then(([status]) => ({ status, ...seen })),
     async until(isEnough) {
       while (!isEnough(seen.stdout)) await once(child.stdout, "data");

@@ -64,7 +64,7 @@ export function fileConnectors(plan: Plan, spec: FileConnectorSpec): LaneConnect
 const LOOK_BACK_BYTES = 16_384;
 const MOST_DECODERS = 16;
 
-class FileReader implements SourceReader {
+export class FileReader implements SourceReader {
   private readonly plan: Plan;
   private readonly parts: readonly PartSpec[];
   private readonly decoders = new Map<Layout, Decoder>();

@@ -136,6 +136,9 @@ class OneFileSink extends StreamSink {
 
 export const fileSink = (path: string, options: SinkOptions): FileSink => new OneFileSink(path, options);
 
+export const partName = (shard: number, format: FileFormat): string =>
+  `part-${String(shard).padStart(5, "0")}.${format}`;
+
 export const PART_NAME = /^part-\d{5}\.(?:ndjson|json|csv|tsv)$/;
 
 /** A file and a writer for each shard. Part files that an earlier run left, and this one has not replaced, are removed. */
@@ -155,7 +158,7 @@ export class FolderSink implements FileSink {
   }
 
   private writerOf(shard: number): FileSink {
-    const name = `part-${String(shard).padStart(5, "0")}.${this.options.format}`;
+    const name = partName(shard, this.options.format);
     const writer = this.writers.get(name) ?? new OneFileSink(join(this.folder, name), this.options, BUFFERED_BYTES / 8);
     this.writers.set(name, writer);
     return writer;

@@ -50,6 +50,7 @@ class StreamSource implements Source {
   /** The size of piece last asked for. Reading pauses when a few of them are waiting. */
   private wanted = 0;
   private resume = (): void => {};
+  private wake = (): void => {};
 
   constructor(input: number, part: FilePart, layout: Layout, isLive: boolean, pool: BufferPool) {
     this.input = input;
@@ -62,16 +63,19 @@ class StreamSource implements Source {
 
   open(cursor: Float64Array, wake: () => void): void {
     const { origin, dataStart } = this.part;
+    this.wake = wake;
+    // A job that changes its number of threads opens it again, and a pipe can be read only once.
+    if (this.framer !== undefined) return;
     this.framer = new Framer(origin.label, dataStart + cursor[OFFSET], createDecoder(this.layout, []));
-    this.fill(this.framer, wake)
+    this.fill(this.framer)
       .catch((error) => (this.failure = error))
-      .finally(wake);
+      .finally(() => this.wake());
   }
 
-  private async fill(framer: Framer, wake: () => void): Promise<void> {
+  private async fill(framer: Framer): Promise<void> {
     for await (const chunk of readText(this.part.origin, this.part.coding, true)) {
       framer.add(chunk);
-      if (this.hasPiece(framer)) wake();
+      if (this.hasPiece(framer)) this.wake();
       while (framer.length > 4 * Math.max(this.wanted, framer.incomplete, 4096))
         await new Promise<void>((resolve) => (this.resume = resolve));
     }
@@ -89,11 +93,15 @@ class StreamSource implements Source {
     this.resume();
     const bytes = this.hasPiece(framer) ? framer.take(wanted, this.isEnd) : undefined;
     if (bytes === undefined) return undefined;
-    const buffer = this.pool.take(bytes.length);
     const isLast = this.isEnd && framer.length === 0;
-    const payload: FilePayload = { records: new Uint8Array(buffer, 0, bytes.length), isLast };
-    payload.records.set(bytes);
     if (isLast) this.framer = undefined;
-    return { payload, bytes: bytes.length, isLast, release: () => giveBack(buffer) };
+    return recordsOffer(this.pool, bytes, isLast);
   }
+}
+
+export function recordsOffer(pool: BufferPool, bytes: Buffer, isLast: boolean): Offer {
+  const buffer = pool.take(bytes.length);
+  const payload: FilePayload = { records: new Uint8Array(buffer, 0, bytes.length), isLast };
+  payload.records.set(bytes);
+  return { payload, bytes: bytes.length, isLast, release: () => giveBack(buffer) };
 }

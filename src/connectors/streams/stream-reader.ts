@@ -8,12 +8,10 @@ import { NULL_TAG } from "../../data/tags.ts";
 import { UTC } from "../../data/zone.ts";
 import { isHiddenField } from "../../plan/catalog.ts";
 import type { ColumnSource, Plan } from "../../plan/nodes.ts";
-import { isCorrecting } from "../../plan/nodes.ts";
-import type { LaneConnectors, Piece, ReadResult, SourceReader } from "../../runtime/interfaces.ts";
+import type { Piece, ReadResult, SourceReader } from "../../runtime/interfaces.ts";
 import type { Disk } from "../../storage/disk.ts";
 import { APPEND_COLUMN, ARRIVAL_COLUMN, FrameRows, STAMP_COLUMN } from "../../storage/frame-rows.ts";
 import { FrameReader, POSITION_COLUMN, TIME_COLUMN } from "../../storage/frames.ts";
-import { LaneArchive } from "../../storage/lane-archive.ts";
 
 export interface StreamPayload {
   readonly segment: string;
@@ -28,13 +26,6 @@ export interface StreamPayload {
   readonly signColumn: number | undefined;
   /** Set if some rows may be too old: those before `minTime`, and those that had outlived the TTL when they arrived. */
   readonly age: { readonly minTime: number; readonly ttl: Interval | undefined } | undefined;
-}
-
-export interface StreamConnectorSpec {
-  readonly kind: "streams";
-  readonly folder: string;
-  /** Set under a manual clock. */
-  readonly fixedNow: number | undefined;
 }
 
 export interface RandomPayload {
@@ -52,21 +43,10 @@ const DERIVED_COLUMNS: Partial<Record<ColumnSource["kind"], number>> = {
 export const expiryAt = (now: number, ttl: Interval | undefined): number =>
   ttl ? UTC.add(now, -ttl.count, ttl.unit) : -Infinity;
 
-/** `disks` has each input's, where not all are in the data folder. */
-export function streamConnectors(
-  plan: Plan,
-  disk: Disk,
-  now: () => number,
-  disks = plan.inputs.map(() => disk),
-): LaneConnectors {
-  const archive = isCorrecting(plan) ? new LaneArchive(disk) : undefined;
-  return { reader: new StreamReader(plan, disks), encoderFor: () => undefined, now, archive };
-}
-
 const columnId = (source: ColumnSource): number =>
   source.kind === "stored" ? source.id : (DERIVED_COLUMNS[source.kind] ?? POSITION_COLUMN);
 
-class StreamReader implements SourceReader {
+export class StreamReader implements SourceReader {
   private readonly plan: Plan;
   private readonly inputs: readonly {
     readonly ids: readonly number[];

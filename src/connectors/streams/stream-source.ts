@@ -5,15 +5,15 @@
 
 import type { Interval } from "../../data/calendar.ts";
 import { fail } from "../../data/errors.ts";
-import type { Offer, Source } from "../../runtime/interfaces.ts";
+import type { Offer } from "../../runtime/interfaces.ts";
 import type { Log, TimeRange } from "../../storage/log.ts";
 import { ALL_TIME } from "../../storage/log.ts";
 import type { Extent, Segment } from "../../storage/segment.ts";
+import type { SourceRange, SteppedSource } from "../stepped-source.ts";
 import { expiryAt, type StreamPayload } from "./stream-reader.ts";
 
 /** What a read covers. It is settled when the query starts, and kept in a view's checkpoints. */
-export interface ReadRange {
-  readonly position: number;
+export interface ReadRange extends SourceRange {
   /** Rows before this position were there already. */
   readonly historyEnd: number;
   /** Infinity for a live read. */
@@ -34,7 +34,7 @@ export interface Readable {
   readonly signColumn: number | undefined;
 }
 
-export class StreamSource implements Source {
+export class StreamSource implements SteppedSource {
   readonly input: number;
   readonly timelineIds = [];
   readonly stream: Readable;
@@ -66,17 +66,23 @@ export class StreamSource implements Source {
     return this.stream.log.end;
   }
 
-  /** When it will have more rows, if that needs no append. */
+  get isEndless(): boolean {
+    return this.range.end === Infinity;
+  }
+
+  get firstUnreadArrival(): number {
+    const { log } = this.stream;
+    return log.appendAt(this.position)?.[1] ?? log.earliestPendingArrival;
+  }
+
   get dueAt(): number {
     return Infinity;
   }
 
-  /** How many positions are durable and not yet read. */
   get backlog(): number {
     return Math.max(0, Math.min(this.available, this.range.end) - this.position);
   }
 
-  /** How many rows of the backlog are in frames that it will read, counted as far as `enough`. */
   wantedRows(enough: number): number {
     let [rows, from] = [0, this.position];
     while (this.backlog >= enough && rows < enough) {
@@ -91,7 +97,6 @@ export class StreamSource implements Source {
     return { ...this.range, position: this.position };
   }
 
-  /** Lets it go on for about this many rows, and never past `limit`. With `stopsAtAppends`, for one live append at most. */
   allow(rows: number, limit: number, stopsAtAppends: boolean): void {
     const { position, range } = this;
     this.rowsLeft = rows;

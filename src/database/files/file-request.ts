@@ -5,6 +5,8 @@ import type { Settings } from "../../plan/settings.ts";
 export interface InputRequest {
   readonly name: string;
   readonly origins: readonly Origin[];
+  /** In place of files. */
+  readonly url?: string | undefined;
   readonly isReference?: boolean;
   readonly eventTime?: string | undefined;
   /** For this input alone. */
@@ -22,3 +24,5 @@ export interface FileRequest {
   readonly format: FileFormat;
   readonly isLive: boolean;
 }
+
+export const isUrl = (path: string): boolean => /^[a-z]\w+:\/\//i.test(path);

@@ -14,25 +14,38 @@ import type { Layout } from "../../formats/layout.ts";
 import { nodesUnder, type Output, type OutputColumn } from "../../plan/nodes.ts";
 import { BufferPool } from "../../runtime/buffer-pool.ts";
 import type { Incident, Source } from "../../runtime/interfaces.ts";
+import type { JobOptions } from "../../runtime/job.ts";
 import { type Checkpoint, Job, type Totals } from "../../runtime/job.ts";
 import { clocksOf } from "../../runtime/shared-state.ts";
-import type { Threads } from "../../runtime/threads.ts";
+import { Threads } from "../../runtime/threads.ts";
 import { type Destination, destinationAt, type FilePlan } from "./file-plan.ts";
+import { isUrl } from "./file-request.ts";
 import { IncidentLog, type LocatedIncident } from "./incident-log.ts";
 
 export interface RunOptions {
-  readonly threads: Threads;
+  /** For a run on files alone. */
+  readonly threads?: Threads | undefined;
   readonly rejectedPath?: string | undefined;
   readonly latePath?: string | undefined;
   readonly from?: Checkpoint | undefined;
   standardOutput(options: SinkOptions): FileSink;
   onRound?(rejected: readonly LocatedIncident[], late: readonly LocatedIncident[], totals: Totals): void;
+  /** Hears why a service cannot be reached, and then with nothing that it can again. */
+  onTrouble?(trouble: string | undefined): void;
+}
+
+export interface Outcome {
+  readonly totals: Totals;
+  /** Set if a run on files alone was suspended. */
+  readonly checkpoint?: Checkpoint | undefined;
+  /** It stopped with results that were not yet due, and that nothing keeps. */
+  readonly leavesResults: boolean;
 }
 
 /** One run of a planned script, from its files to its files. */
 export class FileRun {
-  private readonly planned: FilePlan;
-  private readonly options: RunOptions;
+  protected readonly planned: FilePlan;
+  protected readonly options: RunOptions;
   /** By path; standard output is under undefined. */
   private readonly sinks = new Map<
     string | undefined,
@@ -46,15 +59,23 @@ export class FileRun {
     this.options = options;
   }
 
-  /** Gives a checkpoint if the run was suspended. */
-  async run(): Promise<{ totals: Totals; checkpoint: Checkpoint | undefined }> {
+  protected async execute(): Promise<Outcome> {
+    this.job = await this.createJob();
+    if (this.isSuspended) this.job.suspend();
+    const checkpoint = await this.job.run();
+    return {
+      totals: this.job.totals,
+      checkpoint,
+      leavesResults: checkpoint !== undefined && checkpoint.states.size > 0,
+    };
+  }
+
+  async run(): Promise<Outcome> {
     try {
-      this.job = await this.createJob();
-      if (this.isSuspended) this.job.suspend();
-      const checkpoint = await this.job.run();
+      const outcome = await this.execute();
       await Promise.all([...this.sinks.values()].map(({ sink }) => sink.finish()));
       for (const { sink } of this.sinks.values()) sink.commit();
-      return { totals: this.job.totals, checkpoint };
+      return outcome;
     } catch (error) {
       this.discard();
       throw error;
@@ -71,26 +92,48 @@ export class FileRun {
     for (const { sink } of this.sinks.values()) sink.discard();
   }
 
-  private async createJob(): Promise<Job> {
-    const { plan, inputs, settings, isLive, destination } = this.planned;
-    const { threads, from, rejectedPath, latePath, onRound } = this.options;
-    const sinks = plan.outputs.map((output) =>
-      this.sinkFor(output.name, destination(output.name), output.columns, fixedShards(output)),
-    );
+  protected sinkOf(output: Output): FileSink {
+    return this.sinkFor(output.name, this.planned.destination(output.name), output.columns, fixedShards(output));
+  }
+
+  /** Returns what hears of each round's rejected and late rows. `labelOf` names a part's input and its file. */
+  protected openLogs(
+    labelOf: (part: number, partition: number | undefined) => Pick<LocatedIncident, "input" | "file">,
+  ): JobOptions["onRound"] {
+    const { rejectedPath, latePath, onRound } = this.options;
     const [rejectedLog, lateLog] = [this.logFor("--rejected", rejectedPath), this.logFor("--late", latePath)];
+    const locate = (incident: Incident): LocatedIncident => ({
+      ...incident,
+      ...(incident.part === undefined
+        ? { input: undefined, file: undefined }
+        : labelOf(incident.part, incident.partition)),
+    });
+    return (rejected, late, totals) => {
+      const located = [rejected.map(locate), late.map(locate)] as const;
+      onRound?.(...located, totals);
+      return Promise.all([rejectedLog?.write(located[0]), lateLog?.write(located[1])]);
+    };
+  }
+
+  protected async surveyTimelines(): Promise<void> {
+    const { plan, inputs } = this.planned;
     const partitioned = clocksOf(plan).flatMap((clock) => (clock.partition ? nodesUnder(clock) : []));
     for (const [i, input] of inputs.entries())
       if (partitioned.some((node) => node.kind === "scan" && node.source === i)) await input.surveyTimelines();
+  }
+
+  private async createJob(): Promise<Job> {
+    const { plan, settings, isLive, destination } = this.planned;
+    const { threads = new Threads(1), from, latePath } = this.options;
+    const sinks = plan.outputs.map((output) => this.sinkOf(output));
+    const onRound = this.openLogs((part) => ({ input: plan.inputs[parts[part].input].name, file: parts[part].label }));
+    await this.surveyTimelines();
     const { parts, sources } = this.parts();
     const spec: FileConnectorSpec = {
       kind: "files",
       parts,
       outputFormats: plan.outputs.map(({ name }) => destination(name).format),
       escapesFormulas: this.escapesFormulas,
-    };
-    const locate = (incident: Incident): LocatedIncident => {
-      const part = incident.part === undefined ? undefined : parts[incident.part];
-      return { ...incident, input: part && plan.inputs[part.input].name, file: part?.label };
     };
     return new Job({
       plan,
@@ -101,21 +144,17 @@ export class FileRun {
       isLive,
       batchBytes: settings.batch_bytes,
       memoryLimit: settings.memory_limit,
-      keepsLateRows: lateLog !== undefined,
+      keepsLateRows: latePath !== undefined,
       from,
-      onRound: (...[rejected, late, totals]) => {
-        const located = [rejected.map(locate), late.map(locate)] as const;
-        onRound?.(...located, totals);
-        return Promise.all([rejectedLog?.write(located[0]), lateLog?.write(located[1])]);
-      },
+      onRound,
     });
   }
 
-  private get escapesFormulas(): boolean {
+  protected get escapesFormulas(): boolean {
     return this.planned.settings.escape_formulas ?? true;
   }
 
-  private parts(): { parts: PartSpec[]; sources: Source[] } {
+  protected parts(): { parts: PartSpec[]; sources: Source[] } {
     const pool = new BufferPool();
     const parts: PartSpec[] = [];
     const sources: Source[] = [];
@@ -135,6 +174,7 @@ export class FileRun {
 
   private logFor(flag: "--rejected" | "--late", path: string | undefined): IncidentLog | undefined {
     if (path === undefined) return undefined;
+    if (isUrl(path)) fail("usage", `${flag} takes a file`);
     const destination = destinationAt(path, "ndjson");
     const columns = IncidentLog.columns(flag === "--late");
     return new IncidentLog(
@@ -170,14 +210,14 @@ export class FileRun {
       );
     }
     if (key !== undefined) this.refuseToOverwriteInput(key, isFolder);
-    const sink =
-      path === undefined
-        ? this.options.standardOutput(options)
-        : isFolder
-          ? new FolderSink(path, shardCount, options)
-          : fileSink(path, options);
+    const sink = this.openSink({ path, format, isFolder }, shardCount, options);
     this.sinks.set(key, { sink, owner, header });
     return sink;
+  }
+
+  protected openSink({ path, isFolder }: Destination, shardCount: number, options: SinkOptions): FileSink {
+    if (path === undefined) return this.options.standardOutput(options);
+    return isFolder ? new FolderSink(path, shardCount, options) : fileSink(path, options);
   }
 
   private refuseToOverwriteInput(path: string, isFolder: boolean): void {

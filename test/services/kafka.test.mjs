@@ -1,0 +1,260 @@
+// Kafka in and out, against a real broker and with kcat as the other side.
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { open } from "../../src/index.ts";
+import { tidemark } from "../support/cli.mjs";
+import { EPOCH, eventually, job, linesOf, readings, sorted, windowSql, windowsOf } from "../support/jobs.mjs";
+import { newFolder, rowsOf } from "../support/server.mjs";
+import { kafkaLibrary, startKafka } from "../support/services.mjs";
+
+let kafka;
+beforeAll(async () => {
+  kafka = await startKafka({ isSecured: true });
+});
+afterAll(() => kafka?.stop());
+
+const ndjson = (rows) => rows.map((row) => `${JSON.stringify(row)}\n`).join("");
+const send = (topic, partition, rows, ...args) =>
+  kafka.kcat(["-P", "-t", topic, "-p", String(partition), ...args], ndjson(rows));
+const consume = async (topic, format) => linesOf(await kafka.kcat(["-C", "-t", topic, "-e", "-f", `${format}\n`]));
+const run = (args, options) => tidemark(newFolder(), ["run", ...args], options);
+const valuesOf = ({ stdout }) => linesOf(stdout).map((line) => Object.values(JSON.parse(line)));
+const ENDS = "select epoch(window_end) as e, count(*) as n from tumble(input, t, 10s) group by window_end";
+
+test("table() reads what kcat wrote, in each compression, on one thread and on two", async () => {
+  const url = await kafka.createTopic("codecs", 5);
+  const rows = readings(20_000);
+  for (const [i, codec] of ["none", "gzip", "snappy", "lz4", "zstd"].entries())
+    await send(
+      "codecs",
+      i,
+      rows.filter(({ n }) => n % 5 === i),
+      "-z",
+      codec,
+    );
+  for (const threads of ["1", "2"]) {
+    const result = await run([
+      "-i",
+      url,
+      "-e",
+      windowSql("table(input)", "1m"),
+      "--threads",
+      threads,
+      "--set",
+      "delay=2s",
+      "--set",
+      "batch_bytes=8KB",
+    ]);
+    expect(sorted(valuesOf(result)), result.stderr).toEqual(sorted(windowsOf(rows, 60_000)));
+  }
+  const sql = "select PartitionId, count(*), max(_tp_sn) from table(input) group by PartitionId order by 1 limit 2";
+  expect(valuesOf(await run(["-i", url, "-e", sql]))).toEqual([
+    [0, 4000, 3999],
+    [1, 4000, 3999],
+  ]);
+});
+
+test("a message may hold several rows or span lines, and a bad one is rejected with its offset", async () => {
+  const url = await kafka.createTopic("shapes", 1);
+  const messages = ['a:{"v":1}', 'b:{"v":2}\n{"v":3}', 'c:[{"v":4},\n{"v":5}]', "d:oops, no", 'e:{\n "v": 6\n}', "f:"];
+  await kafka.kcat(["-P", "-t", "shapes", "-D", "|", "-K", ":", "-Z", "-H", "h=1"], messages.join("|"));
+  const result = await run(["-i", url, "-e", "select _tp_message_key, v, _tp_message_headers.h from table(input)"]);
+  expect(valuesOf(result).map(String)).toEqual(["a,1,1", "b,2,1", "b,3,1", "c,4,1", "c,5,1", "e,6,1"]);
+  expect([result.status, result.stderr]).toEqual([3, expect.stringMatching(/shapes\/0:3: it is not valid JSON/)]);
+});
+
+test("aborted rows are not read, a partition may end in a marker, and a read can start at a time", async () => {
+  const url = await kafka.createTopic("aborts", 1);
+  const { Producer } = await kafkaLibrary();
+  const producer = new Producer({
+    clientId: "t",
+    bootstrapBrokers: [kafka.brokers],
+    idempotent: true,
+    transactionalId: "t",
+    producerId: -1n,
+    producerEpoch: -1,
+    retries: 20,
+    retryDelay: 200,
+  });
+  onTestFinished(() => producer.close());
+  const now = Date.now();
+  for (const [v, end] of ["commit", "abort", "commit", "abort"].entries()) {
+    const transaction = await producer.beginTransaction();
+    await transaction.send({
+      messages: [{ topic: "aborts", value: Buffer.from(`{"v":${v}}`), timestamp: BigInt(now - 60_000 * (4 - v)) }],
+    });
+    await transaction[end]();
+  }
+  const sql = `select v, ${now} - to_unix_timestamp64_milli(_tp_time) from table(input)`;
+  await eventually(
+    async () => valuesOf(await run(["-i", url, "-e", sql])),
+    [
+      [0, 240_000],
+      [2, 120_000],
+    ],
+  );
+  expect(valuesOf(await run(["-i", `${url}?start=-150s`, "-e", sql]))).toEqual([[2, 120_000]]);
+});
+
+test("each partition is a timeline; an idle one stops holding time back, and a new one is read", async () => {
+  const url = await kafka.createTopic("idle", 3);
+  await send("idle", 0, [{ t: 25 }, { t: 1 }]);
+  await send("idle", 1, [{ t: 2 }]);
+  const running = job(["-i", `${url}?idle_timeout=1s`, "-e", ENDS]);
+  await eventually(running.rows, [{ e: 10, n: 2 }]);
+  await kafka.admin((admin) => admin.createPartitions({ topics: [{ name: "idle", count: 4, assignments: null }] }));
+  await send("idle", 3, [{ t: 3 }, { t: 26 }, { t: 31 }]);
+  await eventually(running.rows, [
+    { e: 10, n: 2 },
+    { e: 30, n: 2 },
+  ]);
+  expect((await running.stop("SIGINT")).stderr).toContain("1 row late");
+});
+
+test("keys are partitioned as the Java client does it, and rows keep their event time", async () => {
+  const [url] = await Promise.all(
+    ["ours", "theirs"].map((topic) => kafka.createTopic(topic, 6, { "retention.ms": -1 })),
+  );
+  const rows = readings(300).map((row) => ({ ...row, k: `${row.k}é`.repeat(1 + (row.n % 3)) }));
+  await kafka.kcat(
+    ["-P", "-t", "theirs", "-K", ":", "-X", "partitioner=murmur2_random"],
+    rows.map(({ k }) => `${k}:x\n`).join(""),
+  );
+  const written = await run(
+    ["-i", "-", "--event-time", "t", "-e", "select k, n from input", "-o", `${url}?key=k&compression=lz4`],
+    { stdin: ndjson(rows) },
+  );
+  expect(written.stderr).toContain("300 rows written");
+  expect((await consume("ours", "%k %p")).sort()).toEqual((await consume("theirs", "%k %p")).sort());
+  expect((await consume("ours", "%T %s")).sort()).toEqual(
+    rows.map(({ k, n, t }) => `${t} ${JSON.stringify({ k, n })}`).sort(),
+  );
+  const explained = await tidemark(newFolder(), [
+    "explain",
+    "-i",
+    url,
+    "-e",
+    "select * from input partition by n into 4",
+    "-o",
+    `${url}?key=k`,
+  ]);
+  expect(explained.stdout).toMatch(/one more reshuffle.*6 partitions by k/);
+});
+
+test("a row that is too large is set aside, and one too old for the topic's retention is stamped anew", async () => {
+  const url = await kafka.createTopic("small", 1, { "max.message.bytes": 2000 });
+  const stdin = ndjson(Array.from({ length: 100 }, (_, n) => ({ t: 1e9 + n, s: "x".repeat(n === 40 ? 5000 : 50) })));
+  const result = await run(
+    ["-i", "-", "--event-time", "t", "-e", "select * from input", "-o", `${url}?transactions=false`],
+    { stdin },
+  );
+  expect([result.status, result.stderr]).toEqual([3, expect.stringContaining("MESSAGE_TOO_LARGE")]);
+  expect((await consume("small", "%T")).filter((time) => time > EPOCH).length).toBe(99);
+  expect(valuesOf(await run(["-i", url, "-e", "select epoch(min(_tp_time)) from table(input)"]))).toEqual([[1e9]]);
+});
+
+test("a job can repartition a topic for another, whose windows and late rows are unchanged", async () => {
+  const [source, middle] = [await kafka.createTopic("sprayed", 3), await kafka.createTopic("keyed", 4)];
+  const second = job(["-i", `${middle}?idle_timeout=2s`, "-e", windowSql("input", "10s"), "--set", "delay=1s"]);
+  const first = job([
+    "-i",
+    `${source}?idle_timeout=1h`,
+    "--event-time",
+    "t",
+    "-e",
+    "select * from input",
+    "--set",
+    "delay=0s",
+    "-o",
+    `${middle}?key=k`,
+  ]);
+  const rows = readings(6000);
+  for (const i of [0, 1, 2])
+    await send("sprayed", i, [...rows.filter(({ n }) => n % 3 === i), { k: "end", v: 0, t: EPOCH + 1e7 }]);
+  const direct = await run(["-i", source, "-e", windowSql("table(input)", "10s"), "--set", "delay=1s"]);
+  expect(direct.stderr).toMatch(/\d+ rows late/);
+  await eventually(
+    () => sorted(second.rows().map(Object.values)),
+    sorted(valuesOf(direct).filter(([k]) => k !== "end")),
+  );
+  expect((await first.stop("SIGINT")).status).toBe(0);
+});
+
+test("TLS and SASL work with a password from the environment, and a wrong one is not shown", async () => {
+  await kafka.createTopic("guarded", 1);
+  await send("guarded", 0, [{ v: 1 }]);
+  const read = (user, options, env) =>
+    run(["-i", `kafka://${user}@${kafka.secureBrokers}/guarded?${options}`, "-e", "select v from table(input)"], {
+      env,
+    });
+  const trust = `ssl_ca_cert_file=${kafka.certificate}`;
+  expect(valuesOf(await read("ann", `${trust}&password_env=PW`, { PW: "open sesame" }))).toEqual([[1]]);
+  const refused = await read("ann:hunter2", trust);
+  expect([refused.status, /SASL_AUTH/.test(refused.stderr), refused.stderr.includes("hunter2")]).toEqual([
+    1,
+    true,
+    false,
+  ]);
+  expect((await read("ann:hunter2", "")).stderr).toMatch(/certificate/);
+});
+
+test("a checkpoint resumes into the same file, and refuses other SQL and expired offsets", async () => {
+  const [url, folder] = [await kafka.createTopic("resumed", 1), newFolder()];
+  const started = (sql = ENDS, options = "") =>
+    job(["-i", url + options, "-e", sql, "--checkpoint", "state", "-o", "out.csv"], { folder });
+  const written = () => readFileSync(join(folder, "out.csv"), "utf8");
+  writeFileSync(join(folder, "out.csv"), "an older run's results\n".repeat(9));
+  await send("resumed", 0, [{ t: 1 }, { t: 11 }]);
+  const first = started();
+  await eventually(written, "e,n\n10,1\n");
+  await first.stop();
+  await send("resumed", 0, [{ t: 12 }, { t: 21 }]);
+  const second = started();
+  await eventually(written, "e,n\n10,1\n20,2\n");
+  expect((await second.stop("SIGINT")).status).toBe(0);
+  expect((await started(`${ENDS} having n > 0`).done).stderr).toMatch(/its SQL has changed.*\n.*new folder/);
+  await send("resumed", 0, [{ t: 22 }, { t: 31 }]);
+  await kafka.admin((admin) =>
+    admin.deleteRecords({ topics: [{ name: "resumed", partitions: [{ partition: 0, offset: 5n }] }] }),
+  );
+  expect((await started().done).stderr).toMatch(/offsets 4 to 4.*\n.*on_expired=skip/);
+  started(ENDS, "?on_expired=skip");
+  await eventually(written, "e,n\n10,1\n20,2\n30,1\n");
+});
+
+test("external streams take inserts, feed queries and corrected views, and are targets", async () => {
+  await Promise.all([kafka.createTopic("in", 2), kafka.createTopic("out", 2)]);
+  const dir = newFolder();
+  const settings = (topic) =>
+    `settings type = 'kafka', brokers = '${kafka.brokers}', topic = '${topic}', idle_timeout = '200ms'`;
+  let db = await open({ dir });
+  onTestFinished(() => db.close());
+  await db.exec(`create external stream s (k string, v int32, t datetime64(3)) ${settings("in")}, key = 'k';
+    create external stream o (_tp_message_key string, twice int64) ${settings("out")};
+    create external stream text (raw string) ${settings("out")};
+    create materialized view m as ${windowSql("s", "10s")};
+    create materialized view copy into o as select k as _tp_message_key, 2 * v as twice, t from s`);
+  const live = await db.query("select v from s where k = 'a'");
+  await db.exec("insert into s values ('a', 1, 1), ('b', 2, 11)");
+  expect((await live.next()).value).toEqual({ v: 1 });
+  await eventually(() => rowsOf(db, "select k, n from table(m)"), [["a", 1]]);
+  await db.close();
+  await send("in", 0, [
+    { k: "a", v: 3, t: 2 },
+    { k: "a", v: "x", t: 2 },
+  ]);
+  db = await open({ dir });
+  await eventually(() => rowsOf(db, "select k, n from table(m)"), [["a", 2]]);
+  const copied = [
+    ["a", '{"twice":2}'],
+    ["b", '{"twice":4}'],
+    ["a", '{"twice":6}'],
+  ];
+  await eventually(() => rowsOf(db, "select _tp_message_key, raw from table(text) order by raw"), copied);
+  expect(await rowsOf(db, "select stream from table(_tp_rejected) where view = 'm'")).toEqual([["s, partition 0"]]);
+  expect(await rowsOf(db, "select stream from system.timelines where query = 'm'")).toEqual([
+    ["s, partition 0"],
+    ["s, partition 1"],
+  ]);
+});
