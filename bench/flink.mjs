@@ -1,9 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { createReadStream, existsSync, mkdirSync, renameSync } from "node:fs";
+import { createReadStream, existsSync, mkdirSync, readdirSync, renameSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
-import { fileURLToPath } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { jarsOf } from "../test/support/services.mjs";
 import { openLines } from "./generate.mjs";
 import { round } from "./measure.mjs";
 
@@ -25,16 +26,30 @@ async function halved(path) {
   return folder;
 }
 
-async function createTable([name, { path, columns, time, delaySeconds }]) {
+export const kafkaConnector = () => {
+  const folder = jarsOf(fileURLToPath(new URL("pom.xml", import.meta.url)), "flink-kafka-4.0.1");
+  return {
+    "pipeline.jars": readdirSync(folder)
+      .map((jar) => pathToFileURL(join(folder, jar)))
+      .join(";"),
+  };
+};
+
+export const topicOptions = (brokers, topic) =>
+  `'connector' = 'kafka', 'properties.bootstrap.servers' = '${brokers}', 'topic' = '${topic}'`;
+
+async function createTable([name, { path, columns, time, delaySeconds, brokers, topic }]) {
   const fields = Object.entries(columns).map(([column, type]) => `\`${column}\` ${TYPES[type] ?? type}`);
   // Flink cannot look rows up in a file. Reference data is a versioned table instead, valid since 1970.
   const timing = time
     ? `arrival as proctime(), watermark for \`${time}\` as \`${time}\` - interval '${delaySeconds}' second`
     : `since as to_timestamp_ltz(0, 3), watermark for since as since,
        primary key (\`${Object.keys(columns)[0]}\`) not enforced`;
-  const folder = resolve(await halved(path)).replaceAll("'", "''");
+  const source = topic
+    ? `${topicOptions(brokers, topic)}, 'properties.group.id' = 'flink', 'scan.startup.mode' = 'earliest-offset', 'scan.bounded.mode' = 'latest-offset'`
+    : `'connector' = 'filesystem', 'path' = '${resolve(await halved(path)).replaceAll("'", "''")}'`;
   return `create table ${name} (${fields.join(", ")}, ${timing})
-    with ('connector' = 'filesystem', 'path' = '${folder}', 'format' = 'json', 'json.timestamp-format.standard' = 'ISO-8601')`;
+    with (${source}, 'format' = 'json', 'json.timestamp-format.standard' = 'ISO-8601')`;
 }
 
 /** The results of one JVM, in the order of its queries, up to and including the first failure. */
@@ -75,11 +90,14 @@ async function* resultsOf(python, job) {
  * `{ seconds }` or `{ failure }` by the query's name, each printed as it comes. After a failure the rest go to a new JVM,
  * since the old one may be out of memory. `python` is that of an environment with apache-flink.
  */
-export async function timeFlink(python, { inputs, queries, warmUp, settings = {} }) {
+export async function timeFlink(
+  python,
+  { inputs, queries, warmUp, settings = {}, sink = "'connector' = 'blackhole'" },
+) {
   const [pending, results] = [Object.keys(queries), {}];
   const tables = pending.length > 0 ? await Promise.all(Object.entries(inputs).map(createTable)) : [];
   while (pending.length > 0) {
-    const job = { settings, tables, warmUp, queries: pending.map((name) => queries[name]) };
+    const job = { settings, sink, tables, warmUp, queries: pending.map((name) => queries[name]) };
     for await (const result of resultsOf(python, job)) {
       const name = pending.shift();
       results[name] = result;

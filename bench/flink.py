@@ -1,6 +1,6 @@
-"""Times Flink SQL in streaming mode: 2 slots, heap state, no checkpoints, output discarded.
+"""Times Flink SQL in streaming mode: 2 slots, heap state, and unless told otherwise no checkpoints and output discarded.
 
-Takes a JSON object of `settings`, `tables` (statements), `warmUp` and `queries`, and reports on each query as it ends.
+Takes a JSON object of `settings`, `tables` (statements), `warmUp`, `queries` and their `sink`, and reports on each query as it ends.
 The warm-up query runs first, so that the JVM is warm; its start-up is not counted.
 Closing standard input stops the script and its JVM.
 """
@@ -39,14 +39,14 @@ def cause_of(error):
     return (causes[-1] if causes else " ".join(lines[:2]))[:300]
 
 
-def seconds_of(env, name, query):
+def seconds_of(env, name, query, sink="'connector' = 'blackhole'"):
     env.execute_sql(f"CREATE TEMPORARY VIEW result_{name} AS {query}")
     schema = env.from_path(f"result_{name}")._j_table.getResolvedSchema()
     columns = ", ".join(
         f"`{column.getName()}` {column.getDataType().getLogicalType().asSerializableString()}"
         for column in schema.getColumns()
     )
-    env.execute_sql(f"CREATE TABLE sink_{name} ({columns}) WITH ('connector' = 'blackhole')")
+    env.execute_sql(f"CREATE TABLE sink_{name} ({columns}) WITH ({sink})")
     report("started")
     begun = time.time()
     env.execute_sql(f"INSERT INTO sink_{name} SELECT * FROM result_{name}").wait()
@@ -62,7 +62,7 @@ def run(job):
         env.execute_sql(table)
     seconds_of(env, "warm_up", job["warmUp"])
     for number, query in enumerate(job["queries"]):
-        report("finished", seconds=seconds_of(env, number, query))
+        report("finished", seconds=seconds_of(env, number, query, job["sink"]))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 //
 // Every engine is told of its inputs in one form: `{ name: { path, columns, time, delaySeconds } }`, with the columns'
 // types as DuckDB names them. An input without a `time` is reference data, keyed by its first column.
+
 import { mkdirSync, rmSync } from "node:fs";
 import { cpus } from "node:os";
 import { join } from "node:path";
@@ -11,6 +12,7 @@ import { openDuckDb } from "./duckdb.mjs";
 import { benchFiles } from "./files.mjs";
 import { benchNexmark } from "./nexmark.mjs";
 import { benchScale } from "./scale.mjs";
+import { benchServices } from "./services.mjs";
 import { benchStreams } from "./streams.mjs";
 
 const { values: options } = parseArgs({
@@ -41,5 +43,6 @@ console.log(`${bench.rows} readings; ${cpus().length} cores of ${cpus()[0].model
 await benchFiles(bench);
 await benchNexmark(bench);
 await benchScale(bench);
+await benchServices(bench);
 rmSync(bench.output, { force: true });
 await benchStreams(bench.data, bench.tenfold ? 10 * bench.rows : bench.rows, bench.isChosen);
