@@ -131,7 +131,7 @@ export function threadCountOf(
   }
   const origins = inputs.flatMap((input) => input.origins);
   const sizes = origins.map(({ file, label }) =>
-    file ? file.size * (/\.gz$/i.test(label) ? USUAL_COMPRESSION : 1) : (pipedBytes ?? NaN),
+    file ? file.size * (/\.(gz|parquet)$/i.test(label) ? USUAL_COMPRESSION : 1) : (pipedBytes ?? NaN),
   );
   const wanted = isLive ? 1 : Math.ceil(sizes.reduce((total, size) => total + size, 1) / BYTES_PER_THREAD);
   return Number.isNaN(wanted) ? undefined : Math.min(wanted, availableParallelism(), MOST_THREADS_UNASKED);

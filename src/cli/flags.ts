@@ -21,7 +21,7 @@ export interface Flags extends Partial<Record<(typeof SETTING_FLAGS)[number], st
   readonly eventTime?: readonly string[];
   readonly set?: readonly string[];
   readonly threads?: string;
-  readonly format?: "table" | "ndjson" | "json" | "csv" | "tsv";
+  readonly format?: "table" | "ndjson" | "json" | "csv" | "tsv" | "parquet";
   readonly rejected?: string;
   readonly late?: string;
   readonly follow?: boolean;

@@ -28,7 +28,7 @@ const program = new Command("tidemark")
 const withDetectionOptions = (command: Command): Command =>
   command
     .optionsGroup("For inputs where detection is not enough:")
-    .option("--input-format <format>", "ndjson, json, csv or tsv")
+    .option("--input-format <format>", "ndjson, json, csv, tsv or parquet")
     .option("--encoding <name>", "such as utf-16le or windows-1252")
     .option("--delimiter <character>", "of CSV; tab for a tab")
     .option("--header <true|false>", "whether CSV has a header")
@@ -54,7 +54,7 @@ function addCommand(name: "run" | "explain", summary: string): void {
       new Option(
         "--format <format>",
         "of standard output and folders (default: table on a terminal, else ndjson)",
-      ).choices(["table", "ndjson", "json", "csv", "tsv"]),
+      ).choices(["table", "ndjson", "json", "csv", "tsv", "parquet"]),
     )
     .option("--rejected <path>", "write the rejected rows here, with their reasons")
     .option("--late <path>", "write the late rows here, with their reasons")

@@ -1,6 +1,7 @@
 import { constants } from "node:os";
+import { byteSizeOf, formatName } from "../connectors/files/file-input.ts";
 import { StreamSink } from "../connectors/files/file-sinks.ts";
-import { isPlain } from "../connectors/files/text-stream.ts";
+import { fail } from "../data/errors.ts";
 import type { FilePlan } from "../database/files/file-plan.ts";
 import { FileRun } from "../database/files/file-run.ts";
 import type { LocatedIncident } from "../database/files/incident-log.ts";
@@ -18,7 +19,7 @@ export function explain({ plan, inputs, destination, warnings }: FilePlan, threa
   for (const warning of warnings) say(`note: ${warning}`);
   const input = (name: string): string => {
     const parts = inputs.find(({ options }) => options.name === name)?.parts ?? [];
-    return `${parts.length === 1 ? parts[0].origin.label : counted(parts.length, "file")}, ${parts.some(({ csv }) => csv) ? "CSV" : "JSON"}`;
+    return `${parts.length === 1 ? parts[0].origin.label : counted(parts.length, "file")}, ${formatName(parts[0])}`;
   };
   const text = explainPlan(plan, { threads, input, output: (name) => destination(name).path ?? "standard output" });
   process.stdout.write(text.split("\n").map(printable).join("\n"));
@@ -29,6 +30,8 @@ export async function run(planned: FilePlan, threads: Threads, flags: Flags): Pr
   const { isLive, plan, destination } = planned;
   for (const warning of planned.warnings) say(`note: ${warning}`);
   const printsRows = plan.outputs.some(({ name }) => destination(name).path === undefined);
+  if (printsRows && flags.format === "parquet" && process.stdout.isTTY)
+    fail("usage", "Parquet cannot be written to a terminal", undefined, "name a file with -o out.parquet");
   const isTable = printsRows && (flags.format === "table" || (flags.format === undefined && process.stdout.isTTY));
   const showsProgress =
     process.stderr.isTTY && !flags.quiet && !isLive && (isTable || !printsRows || !process.stdout.isTTY);
@@ -81,10 +84,8 @@ export async function run(planned: FilePlan, threads: Threads, flags: Flags): Pr
 }
 
 function totalBytes({ inputs }: FilePlan): number | undefined {
-  const sizes = inputs.flatMap(({ parts }) =>
-    parts.map(({ origin, coding }) => (origin.file && isPlain(coding) ? origin.file.size : NaN)),
-  );
-  return sizes.reduce((total, size) => total + size, 0) || undefined;
+  const bytes = inputs.flatMap(({ parts }) => parts).reduce((total, part) => total + byteSizeOf(part), 0);
+  return bytes > 0 && bytes < Infinity ? bytes : undefined;
 }
 
 function summary({ read, written, rejected, late, future }: Totals, flags: Flags): string {

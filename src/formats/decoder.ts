@@ -32,6 +32,21 @@ export interface Field {
   readonly column: Column;
 }
 
+export const fieldsOf = (sources: readonly ColumnSource[], columns: readonly Column[]): Field[] =>
+  sources.flatMap((source, i) => (source.kind === "field" ? { ...source, column: columns[i] } : []));
+
+/** Fills a column with each row's file, or else with its place in arrival order. */
+export function fillPlaces(
+  column: Column,
+  kind: ColumnSource["kind"],
+  length: number,
+  part: number,
+  firstPosition: number,
+): void {
+  column.tags.fill(kind === "part" ? INT_TAG : FLOAT_TAG, 0, length);
+  for (let row = 0; row < length; row++) column.numbers[row] = kind === "part" ? part : firstPosition + row;
+}
+
 const LOOK_AHEAD_BYTES = 128;
 
 export abstract class Decoder {
@@ -57,9 +72,7 @@ export abstract class Decoder {
   constructor(sources: readonly ColumnSource[]) {
     this.sources = sources;
     this.columns = sources.map(() => new Column(0, this.heap));
-    this.fields = sources.flatMap((source, i) =>
-      source.kind === "field" ? { ...source, column: this.columns[i] } : [],
-    );
+    this.fields = fieldsOf(sources, this.columns);
   }
 
   /** Whether a line break outside quotes always ends a record. */
@@ -185,10 +198,7 @@ export abstract class Decoder {
       if (kind === "record") {
         column.tags.fill(JSON_TAG, 0, length);
         column.spans.set(this.records.subarray(0, 2 * length));
-      } else if (kind !== "field") {
-        column.tags.fill(kind === "part" ? INT_TAG : FLOAT_TAG, 0, length);
-        for (let row = 0; row < length; row++) column.numbers[row] = kind === "part" ? part : firstPosition + row;
-      }
+      } else if (kind !== "field") fillPlaces(column, kind, length, part, firstPosition);
     });
     return { length, columns, piece, origins: allRows(length) };
   }

@@ -2,8 +2,8 @@ import type { ColumnSource } from "../plan/nodes.ts";
 import { CsvDecoder } from "./csv-decoder.ts";
 import type { Decoder } from "./decoder.ts";
 import { JsonDecoder } from "./json-decoder.ts";
-import type { Layout } from "./layout.ts";
+import type { TextLayout } from "./layout.ts";
 
-export function createDecoder(layout: Layout, sources: readonly ColumnSource[]): Decoder {
+export function createDecoder(layout: TextLayout, sources: readonly ColumnSource[]): Decoder {
   return layout.format === "csv" ? new CsvDecoder(layout, sources) : new JsonDecoder(layout, sources);
 }

@@ -1,7 +1,15 @@
 import type { TimeStyle } from "../data/time-spelling.ts";
 
 /** How one file is written. Plain data, found by sniffing and sent to every thread. */
-export type Layout = JsonLayout | CsvLayout;
+export type Layout = TextLayout | ParquetLayout;
+export type TextLayout = JsonLayout | CsvLayout;
+
+/** The rest is in each file's footer, and travels with its pieces. */
+export interface ParquetLayout {
+  readonly format: "parquet";
+  /** Of timestamps that are marked as local. */
+  readonly zone: string;
+}
 
 export interface JsonLayout {
   readonly format: "json";

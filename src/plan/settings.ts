@@ -41,7 +41,7 @@ export const FLAG: Definition<boolean> = {
   parse: (text) => ({ true: true, 1: true, false: false, 0: false })[text.toLowerCase()],
 };
 
-export const FORMATS = ["ndjson", "json", "csv", "tsv"] as const;
+export const FORMATS = ["ndjson", "json", "csv", "tsv", "parquet"] as const;
 
 const DEFINITIONS = {
   delay: DURATION,

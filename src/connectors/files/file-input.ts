@@ -20,21 +20,25 @@ import { createDecoder } from "../../formats/decoders.ts";
 import { InputEvidence } from "../../formats/evidence.ts";
 import { JsonDecoder } from "../../formats/json-decoder.ts";
 import { isJsonDocument } from "../../formats/json-sniffer.ts";
-import type { Layout } from "../../formats/layout.ts";
+import type { Layout, TextLayout } from "../../formats/layout.ts";
+import { ParquetDecoder } from "../../formats/parquet-decoder.ts";
+import { type Footer, hasParquetMagic } from "../../formats/parquet-footer.ts";
 import { timelineId } from "../../operators/timelines.ts";
 import { type InputProfile, PARTITION_FIELD } from "../../plan/catalog.ts";
 import type { ColumnSource } from "../../plan/nodes.ts";
 import type { Settings } from "../../plan/settings.ts";
 import { Framer } from "./framer.ts";
 import { type Origin, spooled, withHeader } from "./origin.ts";
+import { BYTES_PER_ROW, decodeSlice, footerOf, NO_ROWS, rowCountOf, slicesOf } from "./parquet-files.ts";
 import { formatOfPath } from "./paths.ts";
 import { type Coding, type Head, isPlain, readText, sniffText } from "./text-stream.ts";
 
 export interface FilePart {
   origin: Origin;
   readonly coding: Coding;
-  /** Absent for JSON. */
+  /** JSON has neither of these. */
   csv: CsvHead | undefined;
+  parquet?: Footer;
   readonly isDocument: boolean;
   readonly isEmpty: boolean;
   /** Whether the sample was all of it. */
@@ -44,6 +48,17 @@ export interface FilePart {
   readonly firstLine: number;
   timelineIds: readonly number[];
 }
+
+export const formatName = ({ csv, parquet }: FilePart): "JSON" | "CSV" | "Parquet" =>
+  parquet ? "Parquet" : csv ? "CSV" : "JSON";
+
+/** How many bytes its pieces will add up to; Infinity if that is not known. */
+export function byteSizeOf({ origin, coding, parquet }: FilePart): number {
+  if (parquet) return rowCountOf(parquet) * BYTES_PER_ROW;
+  return origin.file && isPlain(coding) ? origin.file.size : Infinity;
+}
+
+type Decoded = Pick<Decoder, "fields" | "length">;
 
 export interface InputOptions {
   readonly name: string;
@@ -82,20 +97,22 @@ export class FileInput {
     for (const [i, origin] of origins.entries()) {
       await input.addPart(origin, (hasStarted && snapshots[i]) || origin, i < 3 ? SAMPLES.first : SAMPLES.others);
     }
-    const [json, csv] = [false, true].map((isCsv) =>
-      input.parts.find((part) => !part.isEmpty && (part.csv !== undefined) === isCsv),
+    const [json, csv, parquet] = ["JSON", "CSV", "Parquet"].map((name) =>
+      input.parts.find((part) => !part.isEmpty && formatName(part) === name),
     );
-    if (json && csv) {
+    const kinds = [json, csv, parquet].flatMap((part) => (part ? `${formatName(part)} (${part.origin.label})` : []));
+    if (kinds.length > 1) {
       fail(
         "mixed_formats",
-        `${options.name} has both JSON (${json.origin.label}) and CSV (${csv.origin.label})`,
+        `${options.name} has both ${kinds[0]} and ${kinds[1]}`,
         undefined,
-        "pick one kind with a glob such as 'folder/*.csv'",
+        `pick one kind with a glob such as 'folder/*.${parquet ? "parquet" : "csv"}'`,
       );
     }
     // Such a file is taken to be written like the others.
     for (const part of input.parts.filter(({ isEmpty }) => isEmpty)) {
       part.csv = csv?.csv;
+      if (parquet) part.parquet = NO_ROWS;
       const header = part.csv?.preamble.trim().split("\n").at(-1);
       if (header && options.isLive) part.origin = withHeader(part.origin, header);
     }
@@ -106,12 +123,14 @@ export class FileInput {
 
   private async addPart(origin: Origin, sampled: Origin, { headBytes, cells }: typeof SAMPLES.first): Promise<void> {
     const { settings, isLive, declared } = this.options;
+    if ((settings.input_format ?? formatOfPath(origin.label)) === "parquet") return this.addParquet(origin);
     const { coding, head } = await sniffText(
       sampled,
       headBytes,
       settings.encoding,
       isLive && sampled.file === undefined,
     );
+    if (hasParquetMagic(head.bytes)) return this.addParquet(origin);
     const markLength = head.bytes.toString("utf8", 0, 3) === "\ufeff" ? 3 : 0;
     const text = wholeLines(head, markLength);
     const isEnriched = settings.header !== true && isEnrichedTsv(text);
@@ -149,11 +168,38 @@ export class FileInput {
     this.parts.push(part);
     this.noteTwins(csv?.names ?? []);
     const names = (csv?.names ?? []).map((name) => this.noteName(name));
-    const decoder = createDecoder(this.layoutOf(part), csv ? names.map(textField) : [{ kind: "record" }]);
+    const decoder = createDecoder(this.textLayoutOf(part), csv ? names.map(textField) : [{ kind: "record" }]);
     const sampleEnd = dataStart + Math.max(Buffer.byteLength(text), 1);
     decoder.decodeBytes(head.bytes.subarray(dataStart, sampleEnd), head.isWhole && sampleEnd >= head.bytes.length);
     if (csv) this.observeText(decoder, part, Math.min(decoder.length, Math.ceil(cells / names.length) + 10));
     else this.observeRecords(decoder, cells);
+  }
+
+  private async addParquet(given: Origin): Promise<void> {
+    if (this.options.isLive)
+      fail(
+        "usage",
+        `${given.label} is Parquet, which is readable only once it is complete, so it cannot be followed`,
+        undefined,
+        "leave out --follow, or give it with --reference",
+      );
+    // The footer is at the end, so a pipe must be read through first.
+    const origin = await spooled(given);
+    const { footer, columns } = footerOf(origin.file as NonNullable<Origin["file"]>, origin.label);
+    this.parts.push({
+      origin,
+      coding: { isGzip: false, encoding: undefined, hasBareReturns: false },
+      csv: undefined,
+      parquet: footer,
+      isDocument: false,
+      isEmpty: false,
+      isShort: false,
+      dataStart: 0,
+      firstLine: 1,
+      timelineIds: [],
+    });
+    this.noteTwins(columns.map(({ name }) => name));
+    for (const column of columns) column.addTo(this.evidence.observe(this.noteName(column.name)));
   }
 
   private noteTwins(namesOfOneRow: readonly string[]): void {
@@ -173,7 +219,7 @@ export class FileInput {
     return spelt;
   }
 
-  private observeText({ fields }: Decoder, { csv }: FilePart, rowCount: number): void {
+  private observeText({ fields }: Decoded, { csv }: FilePart, rowCount: number): void {
     for (const { name, column } of fields) {
       const evidence = this.evidence.observe(name);
       for (let row = 0; row < rowCount; row++)
@@ -201,7 +247,13 @@ export class FileInput {
     }
   }
 
-  layoutOf({ csv, isDocument }: FilePart): Layout {
+  layoutOf(part: FilePart): Layout {
+    return part.parquet
+      ? { format: "parquet", zone: this.options.settings.timezone ?? "UTC" }
+      : this.textLayoutOf(part);
+  }
+
+  private textLayoutOf({ csv, isDocument }: FilePart): TextLayout {
     if (csv === undefined) return { format: "json", isDocument, twinKeys: [...this.twins] };
     if (csv === ENRICHED_HEAD) return ENRICHED_LAYOUT;
     const { delimiter, headerLine, trims } = csv;
@@ -215,7 +267,11 @@ export class FileInput {
   }
 
   private get isOpen(): boolean {
-    return this.parts.every((part) => part.csv === undefined);
+    return this.parts.every((part) => formatName(part) === "JSON");
+  }
+
+  private get isCsv(): boolean {
+    return this.parts.some(({ csv }) => csv !== undefined);
   }
 
   get profile(): InputProfile {
@@ -225,16 +281,13 @@ export class FileInput {
     return {
       name,
       fields: this.evidence.names.map((field) => ({
-        ...this.evidence.profile(field, !this.isOpen),
+        ...this.evidence.profile(field, this.isCsv),
         isSurveyed: isLive || this.surveyed.has(field),
       })),
       isOpen: this.isOpen,
       seen: this.knowsAllNames ? "all" : isLive ? "start" : "sample",
       partCount: this.parts.length,
-      byteSize: this.parts.reduce(
-        (total, { origin, coding }) => total + (origin.file && isPlain(coding) ? origin.file.size : Infinity),
-        0,
-      ),
+      byteSize: this.parts.reduce((total, part) => total + byteSizeOf(part), 0),
       isReference: this.options.isReference,
       eventTime,
       settings,
@@ -247,7 +300,7 @@ export class FileInput {
     if (field !== undefined && evidence.names.includes(field)) {
       await this.scan([textField(field)], (decoder, part) => {
         this.observeText(decoder, part, decoder.length);
-        return evidence.profile(field, !this.isOpen).doubt === undefined;
+        return evidence.profile(field, this.isCsv).doubt === undefined;
       });
       this.surveyed.add(field);
       return;
@@ -281,11 +334,20 @@ export class FileInput {
   /** Decodes the whole input on this thread, until `visit` returns true. */
   private async scan(
     sources: readonly ColumnSource[],
-    visit: (decoder: Decoder, part: FilePart) => boolean,
+    visit: (decoded: Decoded, part: FilePart) => boolean,
   ): Promise<boolean> {
     for (const part of this.parts) {
       part.origin = await spooled(part.origin);
-      const decoder = createDecoder(this.layoutOf(part), sources);
+      const layout = this.layoutOf(part);
+      if (layout.format === "parquet") {
+        const decoder = new ParquetDecoder(layout, sources);
+        for (const slice of slicesOf(part.parquet as Footer, 0)) {
+          decodeSlice(decoder, part.origin.file?.path as string, part.origin.label, slice);
+          if (visit(decoder, part)) return true;
+        }
+        continue;
+      }
+      const decoder = createDecoder(layout, sources);
       if (decoder instanceof JsonDecoder && sources.length === 0) decoder.onKey = (name) => this.noteName(name);
       const framer = new Framer(part.origin.label, part.dataStart, decoder);
       for await (const chunk of readText(part.origin, part.coding, false)) {

@@ -2,13 +2,11 @@
  * A lane's side of reading files.
  *
  * Invariants:
- * 1. A piece holds the records that end within its range. So it starts at a record before the range, or at its start.
+ * 1. A piece of text holds the records that end within its range. So it starts at a record before the range, or at its start.
  * 2. That start is first guessed, so that threads decode side by side, and then checked in turn against where
  *    the piece before really ended. A wrong guess, as within a quoted cell of several lines, costs a second decode.
  */
 
-import { closeSync, openSync, readSync } from "node:fs";
-import { fail } from "../../data/errors.ts";
 import { LIMITS } from "../../data/limits.ts";
 import { CsvEncoder } from "../../formats/csv-encoder.ts";
 import type { Decoder } from "../../formats/decoder.ts";
@@ -16,9 +14,13 @@ import { createDecoder } from "../../formats/decoders.ts";
 import type { Encoder } from "../../formats/encoder.ts";
 import { JsonEncoder } from "../../formats/json-encoder.ts";
 import type { Layout } from "../../formats/layout.ts";
+import { ParquetDecoder, type Slice } from "../../formats/parquet-decoder.ts";
+import { StagingEncoder } from "../../formats/parquet-staging.ts";
 import type { OutputColumn, Plan } from "../../plan/nodes.ts";
 import type { LaneConnectors, Piece, ReadResult, SourceReader } from "../../runtime/interfaces.ts";
+import { readInto, withFile } from "./file-bytes.ts";
 import { refuseLongRecord } from "./framer.ts";
+import { decodeSlice } from "./parquet-files.ts";
 import type { FileFormat } from "./paths.ts";
 
 /** A cursor counts the bytes, lines, rows and open arrays from a file's first record on. */
@@ -48,6 +50,7 @@ export interface FileConnectorSpec {
 }
 
 export function createEncoder(format: FileFormat, columns: readonly OutputColumn[], escapesFormulas: boolean): Encoder {
+  if (format === "parquet") return new StagingEncoder(columns);
   if (format === "json" || format === "ndjson") return new JsonEncoder(columns, format === "json");
   return new CsvEncoder(columns, format === "csv" ? "," : "\t", escapesFormulas);
 }
@@ -61,36 +64,58 @@ export function fileConnectors(plan: Plan, spec: FileConnectorSpec): LaneConnect
   };
 }
 
+type InTurn = Parameters<SourceReader["read"]>[1];
+
 const LOOK_BACK_BYTES = 16_384;
 const MOST_DECODERS = 16;
 
 class FileReader implements SourceReader {
   private readonly plan: Plan;
   private readonly parts: readonly PartSpec[];
-  private readonly decoders = new Map<Layout, Decoder>();
+  private readonly decoders = new Map<Layout, Decoder | ParquetDecoder>();
 
   constructor(plan: Plan, parts: readonly PartSpec[]) {
     this.plan = plan;
     this.parts = parts;
   }
 
-  private decoderFor({ layout, input }: PartSpec): Decoder {
+  private decoderFor({ layout, input }: PartSpec): Decoder | ParquetDecoder {
     let decoder = this.decoders.get(layout);
     if (decoder === undefined) {
       if (this.decoders.size === MOST_DECODERS) this.decoders.clear();
-      decoder = createDecoder(
-        layout,
-        this.plan.inputs[input].columns.map(({ source }) => source),
-      );
+      const sources = this.plan.inputs[input].columns.map(({ source }) => source);
+      decoder = layout.format === "parquet" ? new ParquetDecoder(layout, sources) : createDecoder(layout, sources);
       this.decoders.set(layout, decoder);
     }
     return decoder;
   }
 
-  read(piece: Piece, inTurn: (update: (cursor: Float64Array) => void) => void): ReadResult {
+  /** Each file has a range of positions to itself, so that arrival order is file order. */
+  private positionOf({ part }: Piece, row: number): number {
+    return part * 2 ** (51 - Math.ceil(Math.log2(this.parts.length))) + row;
+  }
+
+  read(piece: Piece, inTurn: InTurn): ReadResult {
     const part = this.parts[piece.part];
-    const payload = piece.payload as FilePayload;
     const decoder = this.decoderFor(part);
+    return decoder instanceof ParquetDecoder
+      ? this.readSlice(piece, part, decoder, inTurn)
+      : this.readText(piece, part, decoder, inTurn);
+  }
+
+  private readSlice(piece: Piece, part: PartSpec, decoder: ParquetDecoder, inTurn: InTurn): ReadResult {
+    const slice = piece.payload as Slice;
+    const firstRow = slice.group.firstRow + slice.from;
+    // Where a slice ends is known beforehand, so no thread waits for another's decoding.
+    inTurn((cursor) => {
+      cursor[ROWS] = slice.group.firstRow + slice.to;
+    });
+    decodeSlice(decoder, part.path as string, part.label, slice);
+    return resultOf(decoder, piece, part, part.firstLine + firstRow, this.positionOf(piece, firstRow));
+  }
+
+  private readText(piece: Piece, part: PartSpec, decoder: Decoder, inTurn: InTurn): ReadResult {
+    const payload = piece.payload as FilePayload;
     /** Where in the file the decoder's buffer starts, and where it has decoded from. */
     let [base, guess] = [0, -1];
     if ("records" in payload) decoder.decodeBytes(payload.records, true);
@@ -106,8 +131,7 @@ class FileReader implements SourceReader {
     inTurn((cursor) => {
       const start = part.dataStart + cursor[OFFSET];
       firstLine = part.firstLine + cursor[LINES];
-      // Each file has a range of positions to itself, so that arrival order is file order.
-      firstPosition = piece.part * 2 ** (51 - Math.ceil(Math.log2(this.parts.length))) + cursor[ROWS];
+      firstPosition = this.positionOf(piece, cursor[ROWS]);
       if ("records" in payload) base = start;
       else if (guess !== start) {
         if (payload.start - start > LIMITS.recordBytes) refuseLongRecord(part.label, firstLine);
@@ -129,33 +153,34 @@ class FileReader implements SourceReader {
       }
     });
 
-    return {
-      batch: decoder.batch(piece.number, part.index, firstPosition),
-      faults: decoder.faults.map(({ line, rowsBefore, text, reason }) => ({
-        line: firstLine + line,
-        position: firstPosition + rowsBefore - 0.5,
-        text,
-        reason,
-      })),
-      placeOf: (row) => ({
-        line: firstLine + decoder.lines[row],
-        position: firstPosition + row,
-        text: decoder.recordText(row),
-      }),
-    };
+    return resultOf(decoder, piece, part, firstLine, firstPosition);
   }
 }
 
+function resultOf(
+  decoder: Decoder | ParquetDecoder,
+  piece: Piece,
+  part: PartSpec,
+  firstLine: number,
+  firstPosition: number,
+): ReadResult {
+  return {
+    batch: decoder.batch(piece.number, part.index, firstPosition),
+    faults: decoder.faults.map(({ line, rowsBefore, text, reason }) => ({
+      line: firstLine + line,
+      position: firstPosition + rowsBefore - 0.5,
+      text,
+      reason,
+    })),
+    placeOf: (row) => ({
+      line: firstLine + decoder.lines[row],
+      position: firstPosition + row,
+      text: decoder.recordText(row),
+    }),
+  };
+}
+
 function load(decoder: Decoder, { path, label }: PartSpec, start: number, end: number): void {
-  const buffer = decoder.bufferFor(end - start);
-  const descriptor = openSync(path as string, "r");
-  try {
-    for (let filled = 0; filled < end - start; ) {
-      filled +=
-        readSync(descriptor, buffer, filled, end - start - filled, start + filled) ||
-        fail("input_changed", `${label} became shorter while it was read`);
-    }
-  } finally {
-    closeSync(descriptor);
-  }
+  const buffer = decoder.bufferFor(end - start).subarray(0, end - start);
+  withFile(path as string, (descriptor) => readInto(buffer, descriptor, start, label));
 }

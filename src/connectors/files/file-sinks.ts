@@ -136,7 +136,7 @@ class OneFileSink extends StreamSink {
 
 export const fileSink = (path: string, options: SinkOptions): FileSink => new OneFileSink(path, options);
 
-export const PART_NAME = /^part-\d{5}\.(?:ndjson|json|csv|tsv)$/;
+export const PART_NAME = /^part-\d{5}\.(?:ndjson|json|csv|tsv|parquet)$/;
 
 /** A file and a writer for each shard. Part files that an earlier run left, and this one has not replaced, are removed. */
 export class FolderSink implements FileSink {

@@ -1,15 +1,18 @@
 /** The coordinator's side of reading files: it cuts them into pieces. */
 
 import { createDecoder } from "../../formats/decoders.ts";
-import type { Layout } from "../../formats/layout.ts";
+import type { Layout, TextLayout } from "../../formats/layout.ts";
+import type { Slice } from "../../formats/parquet-decoder.ts";
 import { type BufferPool, giveBack } from "../../runtime/buffer-pool.ts";
 import type { Offer, Source } from "../../runtime/interfaces.ts";
 import type { FilePart } from "./file-input.ts";
-import { type FilePayload, OFFSET } from "./file-reader.ts";
+import { type FilePayload, OFFSET, ROWS } from "./file-reader.ts";
 import { Framer } from "./framer.ts";
+import { BYTES_PER_ROW, NO_ROWS, slicesOf } from "./parquet-files.ts";
 import { isPlain, readText } from "./text-stream.ts";
 
 export function fileSource(input: number, part: FilePart, layout: Layout, isLive: boolean, pool: BufferPool): Source {
+  if (layout.format === "parquet") return sliceSource(input, part);
   const { file } = part.origin;
   return file && isPlain(part.coding)
     ? rangeSource(input, part, file.size)
@@ -36,12 +39,28 @@ function rangeSource(input: number, { timelineIds, dataStart }: FilePart, size: 
   };
 }
 
+/** Parquet is cut where it can be, whatever size of piece is asked for. */
+function sliceSource(input: number, { timelineIds, parquet = NO_ROWS }: FilePart): Source {
+  let waiting: Slice[] = [];
+  return {
+    input,
+    timelineIds,
+    open: (cursor) => {
+      waiting = slicesOf(parquet, cursor[ROWS]).reverse();
+    },
+    next: () => {
+      const slice = waiting.pop() as Slice;
+      return { payload: slice, bytes: (slice.to - slice.from) * BYTES_PER_ROW, isLast: waiting.length === 0 };
+    },
+  };
+}
+
 /** A pipe, or a file that must be unpacked or transcoded, is read here and cut between records. */
 class StreamSource implements Source {
   readonly input: number;
   readonly timelineIds: readonly number[];
   private readonly part: FilePart;
-  private readonly layout: Layout;
+  private readonly layout: TextLayout;
   private readonly isLive: boolean;
   private readonly pool: BufferPool;
   private framer: Framer | undefined;
@@ -51,7 +70,7 @@ class StreamSource implements Source {
   private wanted = 0;
   private resume = (): void => {};
 
-  constructor(input: number, part: FilePart, layout: Layout, isLive: boolean, pool: BufferPool) {
+  constructor(input: number, part: FilePart, layout: TextLayout, isLive: boolean, pool: BufferPool) {
     this.input = input;
     this.timelineIds = part.timelineIds;
     this.part = part;

@@ -16,6 +16,7 @@ const EXTENSIONS = new Map<string, FileFormat>([
   ["csv", "csv"],
   ["tsv", "tsv"],
   ["tab", "tsv"],
+  ["parquet", "parquet"],
 ]);
 
 export const formatOfPath = (path: string): FileFormat | undefined =>

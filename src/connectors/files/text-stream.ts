@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fail } from "../../data/errors.ts";
 import { NEWLINE } from "../../data/json-scan.ts";
 import { LIMITS } from "../../data/limits.ts";
+import { hasParquetMagic } from "../../formats/parquet-footer.ts";
 import type { Origin } from "./origin.ts";
 
 export interface Coding {
@@ -80,7 +81,7 @@ const BINARY_FORMATS = new Map([
   ["\xd0\xcf\x11\xe0", "an Excel workbook"],
   ["BZh9", "compressed with bzip2"],
   ["\xfd7zX", "compressed with xz"],
-  ["PAR1", "a Parquet file"],
+  ["PAR1", "Parquet inside gzip"],
   ["\x28\xb5\x2f\xfd", "compressed with zstd"],
 ]);
 
@@ -91,7 +92,7 @@ function hasRow(bytes: Buffer): boolean {
   return text.split(/[\r\n]+/, 3).length === 3;
 }
 
-/** How the origin is encoded, and its start as text. */
+/** How the origin is encoded, and its start as text. The start of Parquet is left as it is. */
 export async function sniffText(
   origin: Origin,
   length: number,
@@ -101,6 +102,7 @@ export async function sniffText(
   const isGzip = (bytes: Buffer) => bytes[0] === 0x1f && bytes[1] === 0x8b;
   let head = await readHead(origin.read(false), length, isLive, (bytes) => isGzip(bytes) || hasRow(bytes));
   const coding = { isGzip: isGzip(head.bytes), encoding: undefined as string | undefined, hasBareReturns: false };
+  if (hasParquetMagic(head.bytes)) return { coding, head };
   const reread = () => readHead(readText(origin, coding, false), length, isLive, hasRow);
   if (coding.isGzip) head = await reread();
   const binary = BINARY_FORMATS.get(head.bytes.toString("latin1", 0, 4));

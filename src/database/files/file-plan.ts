@@ -32,12 +32,12 @@ export function destinationAt(path: string | undefined, usual: FileFormat): Dest
   if (path === undefined || path === STANDARD_STREAM || path === "/dev/stdout")
     return { path: undefined, format: usual, isFolder: false };
   const isFolder = /[/\\]$/.test(path) || statSync(path, { throwIfNoEntry: false })?.isDirectory() === true;
-  if (/\.(parquet|xlsx?|avro|zip|zst|bz2|xz)$/i.test(path) && !isFolder)
+  if (/\.(parquet\.gz|xlsx?|avro|zip|zst|bz2|xz)$/i.test(path) && !isFolder)
     fail(
       "usage",
       `cannot write ${path}: that format is not supported`,
       undefined,
-      "use .ndjson, .json, .csv or .tsv, with or without .gz",
+      "use .ndjson, .json, .csv or .tsv, with or without .gz, or .parquet",
     );
   return { path, format: formatOfPath(path.replace(/[/\\]+$/, "")) ?? usual, isFolder };
 }
@@ -58,7 +58,10 @@ export async function planOnFiles(request: FileRequest): Promise<FilePlan> {
       inputNames: request.inputs.map(({ name }) => name),
       settings,
       isLive,
-      output: (name) => ({ isTabular: /sv$/.test(destination(name).format), isSharded: destination(name).isFolder }),
+      output: (name) => ({
+        isTabular: /sv$|parquet/.test(destination(name).format),
+        isSharded: destination(name).isFolder,
+      }),
     };
     try {
       const { plan, warnings } = planScript(script, catalog);

@@ -8,6 +8,7 @@ import {
 } from "../../connectors/files/file-reader.ts";
 import { type FileSink, FolderSink, fileSink, PART_NAME, type SinkOptions } from "../../connectors/files/file-sinks.ts";
 import { fileSource } from "../../connectors/files/file-sources.ts";
+import { ParquetSink } from "../../connectors/files/parquet-sink.ts";
 import { fail } from "../../data/errors.ts";
 import { LIMITS } from "../../data/limits.ts";
 import type { Layout } from "../../formats/layout.ts";
@@ -161,7 +162,8 @@ export class FileRun {
       .toLowerCase();
     const existing = this.sinks.get(key);
     if (existing !== undefined) {
-      if (existing.header === header && (existing.owner === owner || path === undefined)) return existing.sink;
+      if (existing.header === header && (existing.owner === owner || (path === undefined && format !== "parquet")))
+        return existing.sink;
       fail(
         "usage",
         `${existing.owner} and ${owner} cannot both go to ${path ?? "standard output"}`,
@@ -170,12 +172,13 @@ export class FileRun {
       );
     }
     if (key !== undefined) this.refuseToOverwriteInput(key, isFolder);
-    const sink =
+    const open = () =>
       path === undefined
         ? this.options.standardOutput(options)
         : isFolder
           ? new FolderSink(path, shardCount, options)
           : fileSink(path, options);
+    const sink = format === "parquet" ? new ParquetSink(open, columns, shardCount, options) : open();
     this.sinks.set(key, { sink, owner, header });
     return sink;
   }

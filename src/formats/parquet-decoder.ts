@@ -1,0 +1,163 @@
+/**
+ * Decodes the wanted columns of a run of Parquet rows.
+ *
+ * Invariants:
+ * 1. A slice lies within one row group. The chunks of the last group stay open, as its next slice may follow.
+ * 2. A column that the file lacks is NULL, and a value that has no form here costs only its row.
+ */
+
+import type { SchemaElement, SchemaTree } from "hyparquet";
+import type { AsyncPages } from "hyparquet/src/types.js";
+import { allRows, type Batch } from "../data/batch.ts";
+import { cellValue } from "../data/cells.ts";
+import { Column } from "../data/column.ts";
+import { jsonText } from "../data/convert.ts";
+import { RowFault } from "../data/errors.ts";
+import { Heap } from "../data/heap.ts";
+import { byName } from "../data/names.ts";
+import { NULL_TAG } from "../data/tags.ts";
+import type { Value } from "../data/value.ts";
+import { type Zone, zoneNamed } from "../data/zone.ts";
+import type { ColumnSource } from "../plan/nodes.ts";
+import { type Fault, type Field, fieldsOf, fillPlaces } from "./decoder.ts";
+import type { ParquetLayout } from "./layout.ts";
+import { cellWriterOf, untouched } from "./parquet-cells.ts";
+import { columnsOf, type Group, leafPaths, type ReadBytes, schemaTreeOf } from "./parquet-footer.ts";
+import { Leaf } from "./parquet-leaf.ts";
+import { schemaLibrary } from "./parquet-libraries.ts";
+import { assembleRows, pagesOf } from "./parquet-nested.ts";
+
+/** Some rows of a group, with all that a thread needs to decode them. */
+export interface Slice {
+  readonly schema: SchemaElement[];
+  readonly group: Group;
+  /** Counted from the start of the group. */
+  readonly from: number;
+  readonly to: number;
+}
+
+type Reject = (row: number, reason: string) => void;
+/** Fills a column from the open row group. */
+type Fill = (column: Column, slice: Slice, reject: Reject) => void;
+
+const fillNulls: Fill = (column, { from, to }) => {
+  column.reserve(to - from);
+  column.tags.fill(NULL_TAG);
+};
+
+const flatFill =
+  (leaf: Leaf): Fill =>
+  (column, { from, to }, reject) => {
+    leaf.load(from, to);
+    if (leaf.endEntry < to) throw new Error("a column has too few values");
+    const { cells, faults } = leaf.slots;
+    const picks = leaf.picks.subarray(from - leaf.firstEntry, to - leaf.firstEntry);
+    column.select(cells, picks, picks.length);
+    for (let row = 0; faults.size > 0 && row < picks.length; row++)
+      if (faults.has(picks[row])) reject(row, faults.get(picks[row]) as string);
+  };
+
+const nestedFill =
+  (node: SchemaTree, pages: Map<string, AsyncPages>): Fill =>
+  (column, slice, reject) => {
+    column.heap = new Heap();
+    column.reset(slice.to - slice.from);
+    assembleRows(node, pages, slice, (row, value) => column.setValue(row, value), reject);
+  };
+
+const isVariantBytes = (path: SchemaTree[]): boolean =>
+  path.some(({ element }) => element.logical_type?.type === "VARIANT") &&
+  /^(metadata|value)$/.test(path[path.length - 1].element.name);
+
+export class ParquetDecoder {
+  readonly fields: readonly Field[];
+  length = 0;
+  /** Each row's index in the slice, which is its line. */
+  lines: Int32Array = allRows(0);
+  faults: Fault[] = [];
+  private readonly sources: readonly ColumnSource[];
+  private readonly columns: readonly Column[];
+  private readonly zone: Zone;
+  private readonly leaves: Leaf[] = [];
+  private opened: { readonly file: string; readonly firstRow: number; readonly fills: readonly Fill[] } | undefined;
+
+  constructor({ zone }: ParquetLayout, sources: readonly ColumnSource[]) {
+    this.sources = sources;
+    this.columns = sources.map(() => new Column());
+    this.fields = fieldsOf(sources, this.columns);
+    this.zone = zoneNamed(zone);
+  }
+
+  /** `file` tells one file from another, and `read` is used only until this returns. */
+  decode(file: string, read: ReadBytes, slice: Slice): void {
+    const { firstRow } = slice.group;
+    this.length = slice.to - slice.from;
+    this.lines = allRows(this.length);
+    this.faults = [];
+    if (this.opened?.file !== file || this.opened.firstRow !== firstRow)
+      this.opened = { file, firstRow, fills: this.open(read, slice) };
+    const reasons = new Map<number, string>();
+    this.opened.fills.forEach((fill, i) => {
+      const { name, column } = this.fields[i];
+      fill(column, slice, (row, reason) => reasons.set(row, reasons.get(row) ?? `${name} cannot be read: ${reason}`));
+    });
+    if (reasons.size > 0) this.dropRows(reasons);
+  }
+
+  private open(read: ReadBytes, { schema, group }: Slice): Fill[] {
+    if (group.rowCount === 0) return this.fields.map(() => fillNulls);
+    const root = schemaTreeOf(schema);
+    const stored = byName(columnsOf(root));
+    let leafCount = 0;
+    return this.fields.map(({ name }) => {
+      const column = stored.find(name);
+      if (column === undefined) return fillNulls;
+      const paths = leafPaths([root, column.node]);
+      const leaves = paths.map((path, i) => {
+        this.leaves[leafCount] ??= new Leaf();
+        const leaf = this.leaves[leafCount++];
+        const writer = isVariantBytes(path) ? untouched : cellWriterOf(path[path.length - 1].element, this.zone);
+        leaf.open(read, group.chunks[column.firstLeaf + i], path, writer);
+        return leaf;
+      });
+      if (schemaLibrary().isFlatColumn(paths[0])) return flatFill(leaves[0]);
+      // A page of a list does not say how many rows it has, so none can be skipped.
+      for (const leaf of leaves) leaf.load(0, Infinity);
+      const dotted = paths.map((path) => path[path.length - 1].path.join("."));
+      return nestedFill(column.node, new Map(leaves.map((leaf, i) => [dotted[i], pagesOf(leaf)])));
+    });
+  }
+
+  private dropRows(reasons: ReadonlyMap<number, string>): void {
+    this.faults = [...reasons]
+      .sort(([a], [b]) => a - b)
+      .map(([line, reason], i) => ({ line, rowsBefore: line - i, text: this.recordText(line), reason }));
+    this.lines = this.lines.subarray(0, this.length).filter((row) => !reasons.has(row));
+    this.length = this.lines.length;
+    for (const { column } of this.fields) column.select(column, this.lines, this.length);
+  }
+
+  /** The decoded columns of a row, as JSON. */
+  recordText(row: number): string {
+    const valueIn = (column: Column): Value => {
+      try {
+        return cellValue(column, row);
+      } catch (error) {
+        // Nested JSON with an integer beyond 64 bits has no value, but it has its text.
+        if (error instanceof RowFault) return column.text(row);
+        throw error;
+      }
+    };
+    return jsonText(new Map(this.fields.map(({ name, column }) => [name, valueIn(column)])));
+  }
+
+  /** `firstPosition` is the place of the first row in arrival order. */
+  batch(piece: number, part: number, firstPosition: number): Batch {
+    const { length, columns } = this;
+    this.sources.forEach(({ kind }, i) => {
+      columns[i].reserve(length);
+      if (kind === "part" || kind === "position") fillPlaces(columns[i], kind, length, part, firstPosition);
+    });
+    return { length, columns, piece, origins: allRows(length) };
+  }
+}

@@ -1,0 +1,87 @@
+/** Lists, structs, maps and variants. The library assembles them from their leaves, and they become arrays and records. */
+
+import type { SchemaTree } from "hyparquet";
+import type { AsyncPages, ParquetParsers } from "hyparquet/src/types.js";
+import { DAY } from "../data/calendar.ts";
+import { cellValue } from "../data/cells.ts";
+import { checkedTime, toText } from "../data/convert.ts";
+import { reasonOf, rejectRow } from "../data/errors.ts";
+import { fromHost } from "../data/host-values.ts";
+import { day, instant, type Value } from "../data/value.ts";
+import { UTC } from "../data/zone.ts";
+import { msOfUnits } from "./parquet-cells.ts";
+import type { Leaf } from "./parquet-leaf.ts";
+import { assembleLibrary, convertLibrary, schemaLibrary } from "./parquet-libraries.ts";
+
+/** A value that is read once its row is known, so that a fault in it costs only that row. */
+type Deferred = () => Value;
+
+/** The library would make an object of a map, which reorders numeric keys. So it is given a struct with this one field. */
+const ENTRIES = "\0entries";
+
+function withMapsAsEntries(node: SchemaTree): SchemaTree {
+  const children = node.children.map(withMapsAsEntries);
+  if (!schemaLibrary().isMapLike(node)) return { ...node, children };
+  const entries = { ...children[0], element: { name: ENTRIES, repetition_type: "REPEATED" as const } };
+  return { ...node, element: { ...node.element, converted_type: undefined }, children: [entries] };
+}
+
+function variantParsers(): ParquetParsers {
+  return {
+    ...convertLibrary().DEFAULT_PARSERS,
+    dateFromDays: (days) => () => day(checkedTime(days * DAY)),
+    timestampFromMicroseconds: (micros) => () => instant(checkedTime(msOfUnits(micros, 1e3))),
+    timestampFromNanoseconds: (nanos) => () => instant(checkedTime(msOfUnits(nanos, 1e6))),
+  };
+}
+
+/** A whole chunk, as the library's assembler takes it. */
+export function pagesOf({ slots: { cells, faults }, picks, endEntry, levels }: Leaf): AsyncPages {
+  const values: unknown[] = [];
+  for (const slot of picks.subarray(0, endEntry)) {
+    if (slot === 0) continue;
+    const deferred: Deferred = () =>
+      faults.has(slot) ? rejectRow(faults.get(slot) as string) : cellValue(cells, slot);
+    // The assembler itself reads the bytes of a variant.
+    values.push(cells.objects[slot] instanceof Uint8Array ? cells.objects[slot] : deferred);
+  }
+  const joined = (kind: keyof Leaf["levels"][number]) => Buffer.concat(levels.map((page) => page[kind] as Uint8Array));
+  return {
+    data: [values],
+    skipped: 0,
+    definitionLevels: joined("definitionLevels"),
+    repetitionLevels: joined("repetitionLevels"),
+  };
+}
+
+function valueOfAssembled(part: unknown): Value {
+  if (typeof part === "function") return (part as Deferred)();
+  if (Array.isArray(part)) return part.map(valueOfAssembled);
+  if (typeof part !== "object" || part === null || part instanceof Uint8Array) return fromHost(part);
+  if (!(ENTRIES in part)) return new Map(Object.entries(part).map(([name, field]) => [name, valueOfAssembled(field)]));
+  return new Map(
+    (part[ENTRIES] as object[]).map((entry) => {
+      const [key, value] = Object.values(entry).map(valueOfAssembled);
+      return [toText(key, UTC), value];
+    }),
+  );
+}
+
+/** Gives `store` each of these rows, or `reject` its fault. `pages` are by the dotted path of their leaf. */
+export function assembleRows(
+  node: SchemaTree,
+  pages: Map<string, AsyncPages>,
+  { from, to }: { from: number; to: number },
+  store: (row: number, value: Value) => void,
+  reject: (row: number, reason: string) => void,
+): void {
+  const rows = assembleLibrary().assembleColumn(withMapsAsEntries(node), pages, variantParsers(), from, to);
+  rows.forEach((part, row) => {
+    try {
+      store(row, valueOfAssembled(part));
+    } catch (error) {
+      store(row, null);
+      reject(row, reasonOf(error));
+    }
+  });
+}
