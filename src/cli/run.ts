@@ -1,6 +1,7 @@
 import { constants } from "node:os";
+import { byteSizeOf, formatName } from "../connectors/files/file-input.ts";
 import { StreamSink } from "../connectors/files/file-sinks.ts";
-import { isPlain } from "../connectors/files/text-stream.ts";
+import { fail } from "../data/errors.ts";
 import type { FilePlan } from "../database/files/file-plan.ts";
 import type { FileRun, RunOptions } from "../database/files/file-run.ts";
 import type { LocatedIncident } from "../database/files/incident-log.ts";
@@ -19,7 +20,7 @@ export function explain({ plan, inputs, destination, warnings, labels }: FilePla
     const label = labels?.input(name.split("#")[0]);
     if (label !== undefined) return label;
     const parts = inputs.find(({ options }) => options.name === name)?.parts ?? [];
-    return `${parts.length === 1 ? parts[0].origin.label : counted(parts.length, "file")}, ${parts.some(({ csv }) => csv) ? "CSV" : "JSON"}`;
+    return `${parts.length === 1 ? parts[0].origin.label : counted(parts.length, "file")}, ${formatName(parts[0])}`;
   };
   const text = explainPlan(plan, {
     threads,
@@ -38,6 +39,8 @@ export async function run(
   const { isLive, plan, destination } = planned;
   for (const warning of planned.warnings) say(`note: ${warning}`);
   const printsRows = plan.outputs.some(({ name }) => destination(name).path === undefined);
+  if (printsRows && flags.format === "parquet" && process.stdout.isTTY)
+    fail("usage", "Parquet cannot be written to a terminal", undefined, "name a file with -o out.parquet");
   const isTable = printsRows && (flags.format === "table" || (flags.format === undefined && process.stdout.isTTY));
   const showsProgress =
     process.stderr.isTTY && !flags.quiet && !isLive && (isTable || !printsRows || !process.stdout.isTTY);
@@ -89,10 +92,8 @@ export async function run(
 }
 
 function totalBytes({ inputs }: FilePlan): number | undefined {
-  const sizes = inputs.flatMap(({ parts }) =>
-    parts.map(({ origin, coding }) => (origin.file && isPlain(coding) ? origin.file.size : NaN)),
-  );
-  return sizes.reduce((total, size) => total + size, 0) || undefined;
+  const bytes = inputs.flatMap(({ parts }) => parts).reduce((total, part) => total + byteSizeOf(part), 0);
+  return bytes > 0 && bytes < Infinity ? bytes : undefined;
 }
 
 function summary({ read, written, rejected, late, future, corrected }: Totals, flags: Flags): string {

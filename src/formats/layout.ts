@@ -4,7 +4,15 @@ import { isNumeric } from "../data/types.ts";
 import type { Settings } from "../plan/settings.ts";
 
 /** How one file is written. Plain data, found by sniffing and sent to every thread. */
-export type Layout = JsonLayout | CsvLayout;
+export type Layout = TextLayout | ParquetLayout;
+export type TextLayout = JsonLayout | CsvLayout;
+
+/** The rest is in each file's footer, and travels with its pieces. */
+export interface ParquetLayout {
+  readonly format: "parquet";
+  /** Of timestamps that are marked as local. */
+  readonly zone: string;
+}
 
 export interface JsonLayout {
   readonly format: "json";

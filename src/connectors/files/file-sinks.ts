@@ -139,7 +139,7 @@ export const fileSink = (path: string, options: SinkOptions): FileSink => new On
 export const partName = (shard: number, format: FileFormat): string =>
   `part-${String(shard).padStart(5, "0")}.${format}`;
 
-export const PART_NAME = /^part-\d{5}\.(?:ndjson|json|csv|tsv)$/;
+export const PART_NAME = /^part-\d{5}\.(?:ndjson|json|csv|tsv|parquet)$/;
 
 /** A file and a writer for each shard. Part files that an earlier run left, and this one has not replaced, are removed. */
 export class FolderSink implements FileSink {

@@ -48,12 +48,12 @@ export function destinationAt(path: string | undefined, usual: FileFormat): Dest
     return { path: undefined, format: usual, isFolder: false };
   if (isUrl(path)) return { path, format: "ndjson", isFolder: false };
   const isFolder = /[/\\]$/.test(path) || statSync(path, { throwIfNoEntry: false })?.isDirectory() === true;
-  if (/\.(parquet|xlsx?|avro|zip|zst|bz2|xz)$/i.test(path) && !isFolder)
+  if (/\.(parquet\.gz|xlsx?|avro|zip|zst|bz2|xz)$/i.test(path) && !isFolder)
     fail(
       "usage",
       `cannot write ${path}: that format is not supported`,
       undefined,
-      "use .ndjson, .json, .csv or .tsv, with or without .gz",
+      "use .ndjson, .json, .csv or .tsv, with or without .gz, or .parquet",
     );
   return { path, format: formatOfPath(path.replace(/[/\\]+$/, "")) ?? usual, isFolder };
 }
@@ -74,7 +74,10 @@ export async function planOnFiles(request: FileRequest, services = FILES_ALONE):
       inputNames: request.inputs.map(({ name }) => name),
       settings,
       isLive,
-      output: (name) => ({ isTabular: /sv$/.test(destination(name).format), isSharded: destination(name).isFolder }),
+      output: (name) => ({
+        isTabular: /sv$|parquet/.test(destination(name).format),
+        isSharded: destination(name).isFolder,
+      }),
     };
     try {
       const { plan, warnings } = services.plan(script, catalog);
