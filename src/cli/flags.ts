@@ -37,6 +37,8 @@ export interface ServeFlags {
   readonly port: string;
   readonly threads?: string;
   readonly logLevel: string;
+  readonly kafka?: string;
+  readonly shards: string;
   readonly allowJavascript?: boolean;
   readonly collectorPort?: string;
   readonly collectorHost?: string;

@@ -4,6 +4,7 @@ import { createRequire } from "node:module";
 import { Command, CommanderError, Option } from "commander";
 import { isUrl } from "../database/files/file-request.ts";
 import { runCommand } from "./command.ts";
+import type { ServerFlags } from "./flags.ts";
 import { DEFAULT_DATA_FOLDER, DEFAULT_URL, FAILED, type Flags, SUCCEEDED, WRONG_USAGE } from "./flags.ts";
 
 const EXAMPLES = `
@@ -72,9 +73,19 @@ function addCommand(name: "run" | "explain", summary: string): void {
     .option("-f, --follow", "keep reading pipes and growing files, and write windows as they close")
     .option("--checkpoint <folder>", "keep the job's state here, and go on from it when run again")
     .option("-q, --quiet", "print no progress and no closing count");
+  if (name === "explain")
+    command
+      .optionsGroup("For a materialized view, with its measured load and a suggested shard count:")
+      .option("--view <name>")
+      .option("--url <url>", `of its server (default: ${DEFAULT_URL})`)
+      .option("--data <folder>", "the server's folder, for its token, unless TIDEMARK_TOKEN is set");
   withDetectionOptions(command)
     .addHelpText("after", EXAMPLES)
-    .action(async (file: string | undefined, flags: Flags) => {
+    .action(async (file: string | undefined, flags: Flags & ServerFlags & { readonly view?: string }) => {
+      if (flags.view !== undefined) {
+        process.exitCode = await tools().explainView(flags.view, flags);
+        return;
+      }
       const paths = [flags.input, flags.reference, flags.output].flatMap((words) => words ?? []);
       const needsServices = flags.checkpoint !== undefined || paths.some((word) => isUrl(word.replace(/^[^=/]+=/, "")));
       const run = needsServices ? (bundled("services") as typeof import("./services.ts")).runWithServices : runCommand;
@@ -95,6 +106,8 @@ program
   .option("--host <address>", "to listen on", "127.0.0.1")
   .option("--port <n>", "to listen on; 0 picks a free one", "7878")
   .option("--threads <n>", "the most that one query uses (default: one per core)")
+  .option("--kafka <brokers>", "be a node of the cluster that these brokers hold: host:port,… or a kafka:// URL")
+  .option("--shards <n>", "on a cluster, for exchanges without INTO and for the collector's streams", "4")
   .option("--allow-javascript", "let SQL define functions in JavaScript, which run with the server's rights")
   .addOption(new Option("--log-level <level>").choices(["debug", "info", "warn", "error", "silent"]).default("info"))
   .optionsGroup("For the Snowplow collector:")

@@ -1,18 +1,22 @@
 import { once } from "node:events";
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import type { AddressInfo } from "node:net";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
+import { ClusterNode } from "../cluster/node.ts";
 import { Anonymizer } from "../collector/anonymizer.ts";
 import { ensureCollectedStreams } from "../collector/collected-streams.ts";
 import { Collector } from "../collector/collector.ts";
 import { Iglu } from "../collector/iglu.ts";
 import { fail } from "../data/errors.ts";
 import type { Engine } from "../database/engine.ts";
-import { openEngine } from "../database/local.ts";
+import { checkedThreads, openEngine } from "../database/local.ts";
 import { newSecret } from "../database/tokens.ts";
+import { parseSetting } from "../plan/settings.ts";
 import { CollectorRoute } from "../server/collector-route.ts";
 import { closeConnectionsSoon, httpServer } from "../server/http-server.ts";
 import { createServer } from "../server/server.ts";
+import { createFolder } from "../storage/disk.ts";
+import { lockFolder } from "../storage/folder-lock.ts";
 import type { ServeFlags } from "./flags.ts";
 import { SUCCEEDED } from "./flags.ts";
 import { reportFailure } from "./messages.ts";
@@ -75,9 +79,43 @@ async function listenAlone(
   };
 }
 
+async function openFor({
+  data,
+  kafka,
+  shards,
+  threads: given,
+  allowJavascript,
+  anonymize,
+}: ServeFlags): ReturnType<typeof openEngine> {
+  const [threads, allowJavaScript] = [given === undefined ? given : Number(given), allowJavascript === true];
+  if (kafka === undefined) return openEngine({ dir: data, isTrusted: false, allowJavaScript, threads });
+  if (anonymize && !process.env.TIDEMARK_HASH_KEY)
+    fail("usage", "on a cluster, --anonymize needs the same TIDEMARK_HASH_KEY on every node");
+  if (existsSync(join(data, "catalog")))
+    fail(
+      "usage",
+      `${data} has a single server's data, which a cluster does not read`,
+      undefined,
+      "give --data another folder",
+    );
+  await createFolder(resolve(data));
+  lockFolder(resolve(data));
+  const options = {
+    brokers: kafka,
+    folder: resolve(data, "tasks"),
+    shards: parseSetting("shards", shards).shards as number,
+  };
+  const node = await ClusterNode.open({
+    ...options,
+    threads: checkedThreads(threads),
+    allowsJavaScript: allowJavaScript,
+  });
+  return { engine: node.engine, close: () => node.close() };
+}
+
 /** Serves until a signal comes, and returns the exit status. */
 export async function serve(flags: ServeFlags, version: string): Promise<number> {
-  const { data, host, threads, logLevel, allowJavascript, collectorPort, collectorHost } = flags;
+  const { data, host, logLevel, collectorPort, collectorHost } = flags;
   const stopping = Promise.race(["SIGINT", "SIGTERM"].map((signal) => once(process, signal)));
   try {
     const [port, ownPort] = [
@@ -85,12 +123,7 @@ export async function serve(flags: ServeFlags, version: string): Promise<number>
       collectorPort === undefined ? undefined : portOf("--collector-port", collectorPort),
     ];
     if (collectorHost !== undefined && ownPort === undefined) fail("usage", "--collector-host needs --collector-port");
-    const { engine, close } = await openEngine({
-      dir: data,
-      isTrusted: false,
-      allowJavaScript: allowJavascript === true,
-      threads: threads === undefined ? threads : Number(threads),
-    });
+    const { engine, close } = await openFor(flags);
     try {
       const collector = collectorOf(engine, flags, version);
       const route = new CollectorRoute(collector, flags);

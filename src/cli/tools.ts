@@ -2,10 +2,12 @@
 
 import type { Replay } from "../collector/replay.ts";
 import { HttpClient } from "../database/http-client.ts";
+import { connect } from "../database/remote.ts";
+import { quotedName } from "../sql/sql-text.ts";
 import { tokenFor } from "./connection.ts";
 import type { ServerFlags } from "./flags.ts";
 import { DEFAULT_URL, REJECTED_ROWS, SUCCEEDED } from "./flags.ts";
-import { counted, reportFailure, say } from "./messages.ts";
+import { counted, printable, reportFailure, say } from "./messages.ts";
 
 export { importFiles } from "./import.ts";
 export { lateness } from "./lateness.ts";
@@ -19,6 +21,17 @@ export async function replay({ where, payload, ...flags }: Replay & ServerFlags)
     });
     say(`${counted(replayed, "row")} of failed_events replayed, ${failed} still failing`);
     return failed > 0 ? REJECTED_ROWS : SUCCEEDED;
+  } catch (error) {
+    return reportFailure(error, "", "");
+  }
+}
+
+export async function explainView(name: string, flags: ServerFlags): Promise<number> {
+  try {
+    const db = await connect(flags.url ?? DEFAULT_URL, { token: tokenFor(flags) });
+    const lines = await (await db.query<string[]>(`explain view ${quotedName(name)}`, { rowMode: "array" })).toArray();
+    process.stdout.write(lines.map(([line]) => `${printable(line)}\n`).join(""));
+    return SUCCEEDED;
   } catch (error) {
     return reportFailure(error, "", "");
   }

@@ -55,12 +55,21 @@ const DEFINITIONS = [
 
 /** Makes those that are missing. */
 export function ensureCollectedStreams(engine: Engine): Promise<void> {
-  return engine.turns.take(async () => {
+  return engine.change(async () => {
     const { schema } = engine;
     for (const { name, types, settings } of DEFINITIONS) {
       const { view, stream } = schema.find(name);
+      const shards = engine.surroundings.cluster?.collectedShards ?? 1;
       if ((view ?? stream) === undefined)
-        await schema.addStream({ name, dialect: "timeplus", settings, isCollected: true }, columnsSql(types()));
+        await schema.addStream(
+          {
+            name,
+            dialect: "timeplus",
+            settings: shards > 1 ? [...settings, `shards = ${shards}`] : settings,
+            isCollected: true,
+          },
+          columnsSql(types()),
+        );
       else if (view || !stream?.record.isCollected)
         fail(
           "closed",

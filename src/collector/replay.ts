@@ -60,6 +60,7 @@ export async function replayFailures(
     results.end();
   }
   const stream = engine.schema.plainStream({ text: FAILED_EVENTS });
-  await engine.turns.take(() => removeRows(engine, stream, Float64Array.from(passed).sort()));
+  if (!stream.record.isClustered)
+    await engine.turns.take(() => removeRows(engine, stream, Float64Array.from(passed).sort()));
   return { replayed: passed.length, failed };
 }

@@ -294,9 +294,8 @@ export function addressOf(given: Iterable<readonly [string, string]>, access?: H
 
 /** The brokers of a cluster: a list, or a URL with a user and options. */
 export function kafkaAddressOf(written: string): KafkaAddress & { readonly name: string | undefined } {
-  const options = new Options(optionsOfUrl(written.includes("://") ? written : `kafka://${written}`, "kafka"), {
-    isTrusted: true,
-  });
+  const options = new Options([], { isTrusted: true });
+  options.add(optionsOfUrl(written.includes("://") ? written : `kafka://${written}`, "kafka"));
   const address = { ...kafkaOf(options), name: options.text("topic") };
   options.checkKnown("--kafka");
   return address;

@@ -23,7 +23,7 @@ import { readChecked, writeChecked } from "../storage/whole-files.ts";
 import type { Activity } from "./activity.ts";
 import type { Delivery, DeliveryState } from "./delivery.ts";
 import { rangesOf } from "./feeds.ts";
-import type { JobState, PlannedQuery, Progress, Surroundings } from "./stream-job.ts";
+import type { Consumer, JobState, PlannedQuery, Progress, Surroundings } from "./stream-job.ts";
 import { StreamJob } from "./stream-job.ts";
 import { Task } from "./task.ts";
 
@@ -42,6 +42,9 @@ const CHECKPOINT_EVERY_MS = 5000;
 const MOST_CHECKPOINT_SHARE = 0.05;
 /** The same for a checkpoint that results wait for. */
 const [AWAITED_EVERY_MS, MOST_AWAITED_SHARE] = [100, 0.15];
+const BUSY_SPAN_MS = 10_000;
+/** With so many rows to catch up on, larger checkpoints are worth their wait. */
+const [FAR_BEHIND_ROWS, FAR_BEHIND_EVERY_MS] = [200_000, 1000];
 const RETRY_AFTER_MS = 2000;
 /** How long a stop waits for results to be written, which the checkpoint keeps otherwise. */
 const WRITING_PATIENCE_MS = 5000;
@@ -70,6 +73,7 @@ export abstract class DurableTask extends Task {
   private earlyUntil = 0;
   private lastCheckpoint = { at: -Infinity, ms: 0, hasResults: false };
   private retryAt = -Infinity;
+  private busy = { ms: 0, at: 0 };
 
   constructor(id: number, planned: PlannedQuery, surroundings: Surroundings) {
     super(surroundings.clock);
@@ -85,20 +89,26 @@ export abstract class DurableTask extends Task {
     return -Infinity;
   }
 
+  /** The share of the time that it has lately spent on rows. */
+  get busyShare(): number {
+    return (this.busy.ms * Math.exp((this.busy.at - performance.now()) / BUSY_SPAN_MS)) / BUSY_SPAN_MS;
+  }
+
+  protected peerWatermark: Consumer["peerWatermark"];
+
   protected get hasUseForState(): boolean {
     return true;
   }
 
-  /** Its first checkpoint. Views with the same `seed` give a result the same identity. */
-  async begin(replays: boolean, seed: number): Promise<void> {
+  /** Views with the same `seed` give a result the same identity. */
+  protected async firstState(replays: boolean, seed: number): Promise<Saved> {
     const { plan, feeds, zone } = this.planned;
     const ranges = await rangesOf(feeds, { now: this.clock.now(), zone, replays });
-    await this.store({
-      ranges,
-      id: randomUUID(),
-      counts: {},
-      manifest: isCorrecting(plan) ? emptyManifest(seed) : undefined,
-    });
+    return { ranges, id: randomUUID(), counts: {}, manifest: isCorrecting(plan) ? emptyManifest(seed) : undefined };
+  }
+
+  async begin(replays: boolean, seed: number): Promise<void> {
+    await this.store(await this.firstState(replays, seed));
   }
 
   protected load(): Saved {
@@ -178,7 +188,11 @@ export abstract class DurableTask extends Task {
     if (!delivery?.wantsCheckpoint) return this.checkpointAt;
     return clock.isManual || delivery.isFull?.()
       ? -Infinity
-      : last.at + Math.max(AWAITED_EVERY_MS, last.ms / MOST_AWAITED_SHARE);
+      : last.at +
+          Math.max(
+            (job?.backlog ?? 0) > FAR_BEHIND_ROWS ? FAR_BEHIND_EVERY_MS : AWAITED_EVERY_MS,
+            last.ms / MOST_AWAITED_SHARE,
+          );
   }
 
   private get readsAt(): number {
@@ -235,6 +249,7 @@ export abstract class DurableTask extends Task {
       isFull: () => delivery.isFull?.() === true,
       outputs: delivery.outputs,
       wake: this.wake,
+      peerWatermark: this.peerWatermark,
       activity,
       archive: this.archive,
     });
@@ -250,7 +265,9 @@ export abstract class DurableTask extends Task {
   }
 
   protected async advance(job: StreamJob, forces?: Parameters<StreamJob["step"]>[0]): Promise<void> {
+    const before = job.busyMs;
     await job.step(forces);
+    this.busy = { ms: this.busyShare * BUSY_SPAN_MS + job.busyMs - before, at: performance.now() };
     await this.deliver(job);
   }
 

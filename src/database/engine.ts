@@ -1,22 +1,22 @@
-import { fail } from "../data/errors.ts";
+import { fail, TidemarkError } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
 import { Turns } from "../data/turns.ts";
 import { explainPlan } from "../plan/explain.ts";
 import type { Script } from "../sql/ast.ts";
 import { ManualClock } from "./clock.ts";
-import { insertExternal } from "./externals.ts";
 import { rangesOf } from "./feeds.ts";
 import type { Results } from "./results.ts";
 import { applyRetention } from "./retention.ts";
 import { Schema } from "./schema.ts";
 import { ensureSetAside } from "./set-aside.ts";
 import type { Stream } from "./stream.ts";
-import type { Surroundings } from "./stream-job.ts";
+import type { PlannedQuery, Surroundings } from "./stream-job.ts";
 import { Subscription } from "./subscription.ts";
 import { fillSystemTable } from "./system-tables.ts";
 import type { Task } from "./task.ts";
 import { Views } from "./views.ts";
 
+const MOST_TRIES = 20;
 const RETENTION_EVERY_MS = 10_000;
 
 /** One open database: its streams, its views and the queries that run on them. */
@@ -49,6 +49,36 @@ export class Engine {
     return new Engine(surroundings, schema);
   }
 
+  /** On a cluster, takes in what other nodes have changed. */
+  async sync(): Promise<void> {
+    await this.surroundings.cluster?.sync();
+    if (this.surroundings.cluster && this.surroundings.cluster.record !== this.schema.record)
+      await this.turns.take(() => this.adopt());
+  }
+
+  /** Only in a turn. */
+  async adopt(): Promise<void> {
+    const { cluster } = this.surroundings;
+    if (cluster === undefined) return;
+    for (const stream of await this.schema.adopt(cluster.record)) this.cancelReaders(stream, "was dropped");
+    this.views.adopt();
+  }
+
+  /** Changes the catalog. On a cluster it starts again if another node was first, and then finds what that one did. */
+  change<T>(work: () => Promise<T>): Promise<T> {
+    return this.turns.take(async () => {
+      for (let tries = 1; ; tries++) {
+        await this.surroundings.cluster?.sync();
+        await this.adopt();
+        try {
+          return await work();
+        } catch (error) {
+          if (!(error instanceof TidemarkError && error.code === "conflict" && tries < MOST_TRIES)) throw error;
+        }
+      }
+    });
+  }
+
   checkOpen(): void {
     if (this.closing !== undefined) fail("closed", "the database is closed");
   }
@@ -57,9 +87,6 @@ export class Engine {
   writable(name: Parameters<Schema["plainStream"]>[0]): Stream {
     this.checkOpen();
     const stream = this.schema.writableStream(name);
-    stream.sendAway ??= stream.record.isExternal
-      ? (rows) => insertExternal(stream, rows, this.surroundings)
-      : undefined;
     if (stream.log.pendingBytes > LIMITS.pendingBytes)
       fail(
         "overloaded",
@@ -97,16 +124,19 @@ export class Engine {
     return subscription.results;
   }
 
-  explain(script: Script): string {
-    const { plan } = this.schema.plan(script);
+  explain({ plan }: PlannedQuery): string {
     const input = (name: string) =>
       plan.inputs.find((each) => each.name === name)?.read?.isTable === false ? "live" : "what is stored";
     return explainPlan(plan, { threads: this.surroundings.threads, input, output: () => "the reader" });
   }
 
-  async retire(stream: Stream, why: string): Promise<void> {
+  private cancelReaders(stream: Stream, why: string): void {
     for (const subscription of this.subscriptions)
       if (subscription.streams.includes(stream)) subscription.cancel("gone", `${stream.name} ${why}`);
+  }
+
+  async retire(stream: Stream, why: string): Promise<void> {
+    this.cancelReaders(stream, why);
     await this.schema.removeStream(stream);
   }
 
@@ -134,6 +164,7 @@ export class Engine {
 
   /** Resolves when every accepted row is processed, and its results are with their readers or wait for one that has stopped. */
   async idle(): Promise<void> {
+    await this.surroundings.cluster?.idle();
     for (;;) {
       await this.turns.ended;
       const tasks: Task[] = [...this.subscriptions, ...this.views.materializers.values()];

@@ -22,7 +22,8 @@ import type { StoredRows } from "../storage/frame-draft.ts";
 import { TIME_COLUMN } from "../storage/frames.ts";
 import type { Feed } from "./feeds.ts";
 import { serviceFeed } from "./feeds.ts";
-import type { Stream } from "./stream.ts";
+import type { InsertResult, Sending, Stream } from "./stream.ts";
+import { chosenRows } from "./stream.ts";
 import { declaredInput, optionsOf } from "./stream-definition.ts";
 import type { Surroundings } from "./stream-job.ts";
 
@@ -98,9 +99,22 @@ export async function columnsOfExternal(
 /** Nothing is stored here, so it fails rather than wait for a service that is down, or set a row aside. */
 export async function insertExternal(
   stream: Stream,
-  { length, columns: byId }: StoredRows,
+  append: Parameters<Sending>[0],
   host: Surroundings,
-): Promise<void> {
+): Promise<InsertResult> {
+  if ((append.key ?? append.marks) !== undefined)
+    fail(
+      "unsupported",
+      `${stream.name} is external, so it takes no idempotency key and no import`,
+      undefined,
+      "use tidemark run",
+    );
+  if (append.length > 0)
+    await writeRows(stream, chosenRows(append, allRows(append.length).subarray(0, append.length), true), host);
+  return { rows: append.length, isDuplicate: false };
+}
+
+async function writeRows(stream: Stream, { length, columns: byId }: StoredRows, host: Surroundings): Promise<void> {
   const address = addressOfStream(stream, host);
   const own = ownColumns(stream);
   if (own.length === 0) fail("bad_row", `${stream.name} has no columns`, undefined, "create it with a list of columns");

@@ -44,6 +44,8 @@ export interface Feed {
   readonly reader: ReaderSpec;
   /** Set if its rows are stored here, so that reading them again gives the same. */
   readonly stream?: Stream;
+  /** Set for a cluster's stream whose rows are timed by their arrival. */
+  readonly isArrivalTimed?: boolean;
   rangeAt(start: Start): SourceRange | Promise<SourceRange>;
   open(range: SourceRange, opening: Opening): SteppedSource;
 }
@@ -100,6 +102,17 @@ function topicReaderOf(input: number, { address, columns, settings, name }: Serv
   };
 }
 
+/** Once a delay is declared, rows of the history can be late, so windows need not wait for its end. */
+export function holdsForHistory(plan: Plan, input: number): boolean {
+  const readsIt = (node: Node) => nodesUnder(node).some((each) => each.kind === "scan" && each.source === input);
+  const policies = clocksOf(plan)
+    .filter(readsIt)
+    .map(({ policy }) => policy);
+  const isUndeclared =
+    policies.length === 0 || policies.some((policy) => policy.kind === "delay" && !policy.isDeclared);
+  return isUndeclared || plan.inputs[input].read?.hasSnapshot === true;
+}
+
 export function serviceFeed(plan: Plan, input: number, service: ServiceInput): Feed {
   const { name, address, resolve } = service;
   if (address.service === "postgresql") {
@@ -120,12 +133,7 @@ export function serviceFeed(plan: Plan, input: number, service: ServiceInput): F
     };
   }
   const { isTable, seekTo } = plan.inputs[input].read as StreamRead;
-  const readsIt = (node: Node) => nodesUnder(node).some((each) => each.kind === "scan" && each.source === input);
-  const policies = clocksOf(plan)
-    .filter(readsIt)
-    .map(({ policy }) => policy);
-  const waitsForHistory =
-    policies.length === 0 || policies.some((policy) => policy.kind === "delay" && !policy.isDeclared);
+  const waitsForHistory = holdsForHistory(plan, input);
   return {
     name,
     reader: topicReaderOf(input, service),

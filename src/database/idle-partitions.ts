@@ -9,7 +9,12 @@ import { clocksOf } from "../runtime/shared-state.ts";
  * Keeps idle partitions from holding time back. Each moves up to the least of its topic's active ones. A topic that has none
  * moves up to its greatest, and then to the least of the other inputs that its rows meet. The job must have settled.
  */
-export function raiseIdlePartitions(job: Job, plan: Plan, sources: readonly SteppedSource[]): void {
+export function raiseIdlePartitions(
+  job: Job,
+  plan: Plan,
+  sources: readonly SteppedSource[],
+  peerWatermark?: (slot: number) => number,
+): void {
   if (!sources.some((source) => source instanceof TopicSource)) return;
   const clocks = clocksOf(plan);
   const idleSlots = new Set<number>();
@@ -22,10 +27,13 @@ export function raiseIdlePartitions(job: Job, plan: Plan, sources: readonly Step
   for (const { slot, source } of slots) {
     if (!(source instanceof TopicSource)) continue;
     const timelines = job.timelinesOf(slot);
-    const partitions = source.status.map(({ isIdle }, index) => ({ isIdle, place: timelines.placeOf(index) }));
+    const partitions = source.status.map(({ isIdle, index }) => ({ isIdle, place: timelines.placeOf(index) }));
     const active = partitions.filter(({ isIdle }) => !isIdle).map(({ place }) => timelines.state[place]);
-    if (active.length === 0) idleSlots.add(slot);
-    job.raise(slot, active.length > 0 ? Math.min(...active) : timelines.greatest());
+    if (active.length === 0 && peerWatermark === undefined) idleSlots.add(slot);
+    job.raise(
+      slot,
+      active.length > 0 ? Math.min(...active) : Math.max(timelines.greatest(), peerWatermark?.(slot) ?? -Infinity),
+    );
   }
   for (const { input } of idleSlots.size > 0 ? plan.outputs : []) {
     const own = slots.filter(({ node }) => nodesUnder(input).includes(node)).map(({ slot }) => slot);

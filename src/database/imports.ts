@@ -2,6 +2,7 @@
 
 import { fail } from "../data/errors.ts";
 import { Turns } from "../data/turns.ts";
+import { refuseOnCluster } from "./cluster.ts";
 import type { RowFailure } from "./single-step.ts";
 import type { Stream } from "./stream.ts";
 
@@ -11,7 +12,7 @@ export interface ImportPart {
   readonly from: number;
   readonly to: number;
   /** If so, what has been imported of the file before is forgotten. */
-  readonly restarts?: boolean;
+  readonly restarts?: boolean | undefined;
 }
 
 export interface ImportProgress {
@@ -44,6 +45,21 @@ function kinOf({ log }: Stream, id: string): Record<string, number> {
   return Object.fromEntries(kin.map(([writer, done]) => [writer.slice(WRITER_PREFIX.length), Number(done)]));
 }
 
+/** Any node may get a part, so none knows how far a file has come. Its parts are the same each time, and each has an idempotency key. */
+async function importOnCluster(
+  stream: Stream,
+  { id, from, to, restarts }: ImportPart,
+  body: Buffer,
+): Promise<ImportProgress> {
+  if (restarts) refuseOnCluster("--again", "pipe the file in, with the path -");
+  let rejected: readonly RowFailure[] = [];
+  const { rows } =
+    to === from
+      ? { rows: 0 }
+      : await stream.writeBody(body, false, { key: `${id}-${from}`, onFailures: (failures) => (rejected = failures) });
+  return { done: to, stored: rows, rejected };
+}
+
 const turnsOf = new WeakMap<Stream, Turns>();
 
 /** A part that does not start where the file has come to is ignored. The body is JSON Lines. */
@@ -54,6 +70,7 @@ export function importRows(
 ): Promise<ImportProgress> {
   if (!/^[\w-]{1,64}$/.test(id) || !Number.isSafeInteger(from) || !Number.isSafeInteger(to) || to < from)
     fail("bad_request", "an import has an id of up to 64 letters and digits, and a rising range of rows");
+  if (stream.record.isClustered) return importOnCluster(stream, { id, from, to, restarts }, body);
   const turns = turnsOf.get(stream) ?? new Turns();
   turnsOf.set(stream, turns);
   return turns.take(async () => {

@@ -27,15 +27,19 @@ export interface OpenOptions {
   readonly allowJavaScript?: boolean | undefined;
 }
 
+export const checkedThreads = (threads = Math.min(16, availableParallelism())): number =>
+  Number.isInteger(threads) && threads >= 1 && threads <= LIMITS.threads
+    ? threads
+    : fail("usage", `threads is a number from 1 to ${LIMITS.threads}`);
+
 export async function openEngine({
   dir,
-  threads = Math.min(16, availableParallelism()),
+  threads: given,
   clock,
   allowJavaScript = true,
   isTrusted = true,
 }: OpenOptions & { readonly isTrusted?: boolean }): Promise<{ engine: Engine; close(): Promise<void> }> {
-  if (!(Number.isInteger(threads) && threads >= 1 && threads <= LIMITS.threads))
-    fail("usage", `threads is a number from 1 to ${LIMITS.threads}`);
+  const threads = checkedThreads(given);
   const folder = dir === undefined ? undefined : resolve(dir);
   if (folder !== undefined) await createFolder(folder);
   const unlock = folder === undefined ? undefined : lockFolder(folder);

@@ -59,7 +59,7 @@ export class MarkedDelivery implements Delivery {
     await this.setAside(progress);
     if (batches.length === 0) return;
     const mark: Mark = { ...progress, step: ++this.stepCount };
-    this.incidents.rejected = await writeResults(setup, batches, { [setup.id]: mark }, addFirst);
+    this.incidents.rejected = await writeResults(setup, batches, { [setup.id]: mark }, { addFirst });
     this.activity.counts.rejected += this.incidents.rejected.length;
     await this.setAside(progress);
   }

@@ -1,12 +1,14 @@
 /** Runs a materialized view, and hands over to the one that replaces it. */
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { crc32 } from "node:zlib";
 import { fail } from "../data/errors.ts";
 import type { Delivery } from "./delivery.ts";
 import type { Saved } from "./durable-task.ts";
 import { DurableTask } from "./durable-task.ts";
 import { MarkedDelivery } from "./marked-delivery.ts";
 import type { SetAsideKind } from "./set-aside.ts";
+import type { StageLoad } from "./shard-advice.ts";
 import type { Stream } from "./stream.ts";
 import type { PlannedQuery, StreamJob, Surroundings } from "./stream-job.ts";
 import { viewOutboxes } from "./view-outboxes.ts";
@@ -19,6 +21,9 @@ export interface ViewSetup {
   readonly target: Stream;
   readonly asides: Readonly<Record<SetAsideKind, Stream>>;
 }
+
+/** A view that takes another's place goes on with its identities. */
+export const identitySeedOf = ({ name, target }: ViewSetup): number => crc32(name, target.record.salt);
 
 export class Materializer extends DurableTask {
   readonly setup: ViewSetup;
@@ -52,6 +57,10 @@ export class Materializer extends DurableTask {
 
   get stateBytes(): number {
     return this.job?.stateBytes ?? 0;
+  }
+
+  get loads(): StageLoad[] {
+    return [{ busy: [this.busyShare], rows: [this.activity.counts.read], setBy: "shards on a cluster:" }];
   }
 
   get positions(): readonly number[] {

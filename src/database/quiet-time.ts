@@ -1,5 +1,6 @@
 /** Moves a timeline on while no rows come: with the database's clock, or after an `EMIT TIMEOUT`. */
 
+import { TopicSource } from "../connectors/kafka/topic-source.ts";
 import type { SteppedSource } from "../connectors/stepped-source.ts";
 import { StreamSource } from "../connectors/streams/stream-source.ts";
 import { toPrecision } from "../data/calendar.ts";
@@ -21,6 +22,9 @@ function lagOf(node: Node): [laterMs: number, heldMs: number] {
   if (range) return [Math.max(-range.low, range.high, 0), range.graceMs];
   return [0, node.kind === "hold" && Number.isFinite(node.ms) ? node.ms : 0];
 }
+
+/** How long a row that another node has timed may take to reach its topic. */
+const TRANSIT_MS = 2000;
 
 export class QuietTime {
   readonly feed: Feed;
@@ -75,7 +79,9 @@ export class QuietTime {
 
   /** Arrival-timed rows come in order, so time can follow the clock until a row brings a time of its own. */
   get followsClock(): boolean {
-    const { stream } = this.feed;
+    const { stream, isArrivalTimed } = this.feed;
+    if (this.source instanceof TopicSource)
+      return this.isClockTime || (this.isStreamTime && isArrivalTimed === true && !this.source.hasOwnTimes);
     return (
       this.isClockTime ||
       (this.isStreamTime && stream?.definition.profile.isArrivalTimed === true && !stream.log.hasOwnTimes)
@@ -84,6 +90,10 @@ export class QuietTime {
 
   private get earliestPendingArrival(): number {
     return this.feed.stream?.log.earliestPendingArrival ?? Infinity;
+  }
+
+  private get transitMs(): number {
+    return this.source instanceof TopicSource && !this.isClockTime ? TRANSIT_MS : 0;
   }
 
   /** Rows have come to `other`. The windows of a UNION wait for all of its timelines, so quiet ones must move too. */
@@ -127,7 +137,7 @@ export class QuietTime {
     const byClock = Math.ceil(nextClose / tick) * tick;
     return Math.min(
       this.timeoutAt(watermark),
-      this.followsClock && this.earliestPendingArrival >= byClock ? byClock : Infinity,
+      this.followsClock && this.earliestPendingArrival >= byClock ? byClock + this.transitMs : Infinity,
     );
   }
 
@@ -138,7 +148,7 @@ export class QuietTime {
     if (!keepsUp && this.dueAt(watermark, awaitedMs) > now) return { watermark, isTimeout: false };
     if (this.timeoutAt(watermark) <= now)
       return { watermark: watermark < this.innerUntil ? this.innerUntil : this.aheadUntil, isTimeout: true };
-    const safe = toPrecision(Math.min(now, this.earliestPendingArrival), this.precision);
+    const safe = toPrecision(Math.min(now - this.transitMs, this.earliestPendingArrival), this.precision);
     return { watermark: safe - this.delayMs, isTimeout: false };
   }
 }

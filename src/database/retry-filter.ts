@@ -43,12 +43,13 @@ export class RetryFilter {
   private readonly columnIds: readonly number[];
   private readonly withinMs: number;
   private readonly generations: Generation[] = [];
-  private readonly seed = seededFingerprint(randomInt(2 ** 31));
+  private readonly seed: Int32Array;
   private readonly key = new KeyWriter();
   private readonly hash = new Int32Array(FINGERPRINT_WORDS);
   isStopped = false;
 
-  constructor(columnIds: readonly number[], withinMs: number) {
+  constructor(columnIds: readonly number[], withinMs: number, seed = randomInt(2 ** 31)) {
+    this.seed = seededFingerprint(seed);
     this.columnIds = columnIds;
     this.withinMs = withinMs;
   }
@@ -62,6 +63,14 @@ export class RetryFilter {
       for (let row = 0; row < rows.length; row++) if (this.fingerprint(columns, row)) this.remember(arrivals[row]);
       await yieldToOthers();
       if (this.isStopped) return;
+    }
+  }
+
+  /** Takes in what `admit` had `added`, under the same seed. */
+  recall(added: Int32Array, arrival: number): void {
+    for (let at = 0; at < added.length; at += 2) {
+      [this.hash[0], this.hash[1]] = [added[at], added[at + 1]];
+      if (this.hash[1] !== EMPTY) this.remember(arrival);
     }
   }
 
@@ -107,7 +116,7 @@ export class RetryFilter {
   }
 
   /** The rows that are new, which it remembers from now on, and what forgets them if they cannot be stored. */
-  admit({ length, columns }: StoredRows, arrival: number): { rows: Int32Array; undo(): void } {
+  admit({ length, columns }: StoredRows, arrival: number): { rows: Int32Array; added: Int32Array; undo(): void } {
     const { generations, hash } = this;
     while (generations.length > 0 && generations[0].lastArrival < arrival - this.withinMs) generations.shift();
     const keys = this.columnIds.map((id) => columns.get(id));
@@ -130,7 +139,7 @@ export class RetryFilter {
         }
       }
     };
-    return { rows: rows.subarray(0, count), undo };
+    return { rows: rows.subarray(0, count), added: added.subarray(0, 2 * count), undo };
   }
 }
 

@@ -17,6 +17,7 @@ import { parseScript } from "../sql/script-parser.ts";
 import type { ColumnSql } from "../storage/catalog-store.ts";
 import {
   type CatalogRecord,
+  EMPTY_RECORD,
   readCatalog,
   type StreamRecord,
   type ViewRecord,
@@ -27,7 +28,8 @@ import { memoryDisk } from "../storage/memory-disk.ts";
 import { SEGMENT_NAME } from "../storage/segment.ts";
 import { RUN_NAME } from "../storage/state-runs.ts";
 import { DRAFT_SUFFIX } from "../storage/whole-files.ts";
-import { externalFeed, inputProfileOf, targetProfileOf } from "./externals.ts";
+import type { Cluster } from "./cluster.ts";
+import { externalFeed, inputProfileOf, insertExternal, targetProfileOf } from "./externals.ts";
 import { streamFeed } from "./feeds.ts";
 import { EMPTY_CATALOG } from "./single-step.ts";
 import { Stream } from "./stream.ts";
@@ -84,9 +86,10 @@ export class Schema {
   }
 
   static async open(surroundings: Surroundings): Promise<Schema> {
-    const { disk } = surroundings;
+    const { disk, cluster } = surroundings;
+    if (cluster !== undefined) return new Schema(surroundings, EMPTY_RECORD);
     const stored = readCatalog(disk);
-    const schema = new Schema(surroundings, stored ?? { nextId: 1, streams: [], views: [], tokens: [] });
+    const schema = new Schema(surroundings, stored ?? EMPTY_RECORD);
     // What a crash left renamed but not synced must not go back once it has been relied on.
     await (stored ? disk.syncNames() : writeCatalog(disk, schema.record));
     const { streams, views } = schema.record;
@@ -104,10 +107,12 @@ export class Schema {
   }
 
   async openStream(record: StreamRecord, names: readonly string[] = []): Promise<Stream> {
-    const { disk, clock } = this.surroundings;
+    const { disk, clock, cluster } = this.surroundings;
     const stream = new Stream(record, await Log.open(disk, record, names), clock, this.nextStamp);
     this.lastStamp = Math.max(this.lastStamp, stream.log.lastStamp);
     this.streams.set(record.id, stream);
+    if (record.isExternal) stream.sendAway = (append) => insertExternal(stream, append, this.surroundings);
+    else if (record.isClustered) stream.sendAway = cluster?.senderOf(stream);
     // Writes wait for it, and report its failure.
     stream.reloadRetries().catch(() => {});
     return stream;
@@ -127,6 +132,7 @@ export class Schema {
   newStreamRecord(fields: Omit<StreamRecord, "id" | "salt" | "columns">, columns: readonly ColumnSql[]): StreamRecord {
     return {
       ...fields,
+      isClustered: (this.surroundings.cluster && !fields.isExternal && !fields.isRandom) || undefined,
       id: this.newId(),
       salt: randomInt(2 ** 31),
       columns: columns.map((column) => ({ ...column, id: this.newId(), since: 0 })),
@@ -159,15 +165,36 @@ export class Schema {
 
   /** A stream in memory, for one query. */
   private transient(record: Omit<StreamRecord, "id">, id: number): Stream {
-    const own = { ...record, id, settings: record.settings.filter((setting) => !/^dedup_/i.test(setting)) };
+    const own = {
+      ...record,
+      id,
+      isClustered: undefined,
+      settings: record.settings.filter((setting) => !/^dedup_/i.test(setting)),
+    };
     return new Stream(own, new Log(memoryDisk(), own), this.surroundings.clock, this.nextStamp);
   }
 
   async commit(changes: Partial<CatalogRecord>): Promise<void> {
     const record = { ...this.record, ...changes, nextId: this.nextId };
-    await writeCatalog(this.surroundings.disk, record);
+    const { disk, cluster } = this.surroundings;
+    await (cluster ? cluster.commit(record, this.record) : writeCatalog(disk, record));
     this.record = record;
     for (const own of record.streams) this.streams.get(own.id)?.update(own);
+  }
+
+  /** Takes over a catalog that another node may have written. Returns the streams that are no longer in it. */
+  async adopt(record: CatalogRecord): Promise<Stream[]> {
+    const isListed = ({ record: { id, salt } }: Stream) =>
+      record.streams.some((own) => own.id === id && own.salt === salt);
+    const gone = [...this.streams.values()].filter((stream) => !isListed(stream));
+    for (const stream of gone) this.streams.delete(stream.record.id);
+    for (const own of record.streams) {
+      const stream = this.streams.get(own.id);
+      if (stream === undefined) await this.openStream(own);
+      else if (JSON.stringify(own) !== JSON.stringify(stream.record)) stream.update(own);
+    }
+    [this.record, this.nextId] = [record, record.nextId];
+    return gone;
   }
 
   /** A stream that was made for a view goes by the view's name, and is found as the view. */
@@ -270,7 +297,11 @@ export class Schema {
       sql: script.text.slice(start, end),
       streams,
       feeds: streams.map((stream, i) =>
-        stream.record.isExternal ? externalFeed(plan, i, stream, this.surroundings) : streamFeed(plan, i, stream),
+        stream.record.isExternal
+          ? externalFeed(plan, i, stream, this.surroundings)
+          : stream.record.isClustered
+            ? (this.surroundings.cluster as Cluster).feedOf(plan, i, stream)
+            : streamFeed(plan, i, stream),
       ),
       zone: settings.timezone ?? "UTC",
       memoryLimit: settings.memory_limit ?? QUERY_MEMORY_LIMIT,

@@ -6,10 +6,9 @@ import type { Value } from "../data/value.ts";
 import { instant } from "../data/value.ts";
 import type { Incident } from "../runtime/interfaces.ts";
 import { columnsSql } from "../storage/catalog-store.ts";
-import type { Memo } from "../storage/frames.ts";
 import type { ViewSetup } from "./materializer.ts";
 import type { Schema } from "./schema.ts";
-import type { Stream } from "./stream.ts";
+import type { Stream, WriteOptions } from "./stream.ts";
 
 const PLACE = { view: "string", stream: "string", position: "int64", reason: "string", row: "string" };
 
@@ -53,17 +52,19 @@ export async function setAsideOnce(
 ): Promise<void> {
   const done = (setup.asides[kind].log.marks.get(String(setup.id)) ?? []) as readonly number[];
   const fresh = incidents.filter(({ part, position }) => part === undefined || position >= (done[part] ?? 0));
-  await setAside(kind, setup, fresh, { [setup.id]: positions.map((position, i) => Math.max(position, done[i] ?? 0)) });
+  await setAside(kind, setup, fresh, {
+    marks: { [setup.id]: positions.map((position, i) => Math.max(position, done[i] ?? 0)) },
+  });
 }
 
 export async function setAside(
   kind: SetAsideKind,
   { name, planned, asides }: ViewSetup,
   incidents: readonly Incident[],
-  marks?: Memo["marks"],
+  options?: WriteOptions,
 ): Promise<void> {
   const rows = incidents.map((incident) => valuesOfIncident(name, planned.streams, incident));
-  await asides[kind].write((incoming) => incoming.addValues(Object.keys(SET_ASIDE[kind].columns), rows), { marks });
+  await asides[kind].write((incoming) => incoming.addValues(Object.keys(SET_ASIDE[kind].columns), rows), options);
 }
 
 /** For a result, which has no place in an input. */

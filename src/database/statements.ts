@@ -13,6 +13,7 @@ import { changeFunction } from "./function-statements.ts";
 import { insert } from "./insert-statement.ts";
 import { WARNING_COLUMN } from "./query.ts";
 import { Results } from "./results.ts";
+import { adviceOf, explainView } from "./shard-advice.ts";
 import type { Stream } from "./stream.ts";
 import { createStreamSql } from "./stream-definition.ts";
 import { alterStream, copyStream, createStream, deleteRows, dropStream, rename } from "./stream-statements.ts";
@@ -26,7 +27,7 @@ export interface StatementOptions {
   readonly isReadOnly?: boolean;
 }
 
-const READING: readonly Statement["kind"][] = ["query", "explain", "describe", "show"];
+const READING: readonly Statement["kind"][] = ["query", "explain", "explainView", "describe", "show"];
 
 /** Runs the statements in turn, and gives the results of the last. */
 export async function execute(
@@ -77,8 +78,15 @@ async function run(engine: Engine, script: Script, statement: Statement, cursor:
       return Results.of(
         ["plan"],
         engine
-          .explain({ ...script, statements: [statement.query] })
+          .explain(engine.schema.plan({ ...script, statements: [statement.query] }))
           .trimEnd()
+          .split("\n")
+          .map((line) => [line]),
+      );
+    case "explainView":
+      return Results.of(
+        ["plan"],
+        explainView(engine, statement.name)
           .split("\n")
           .map((line) => [line]),
       );
@@ -90,11 +98,11 @@ async function run(engine: Engine, script: Script, statement: Statement, cursor:
       await insert(engine, script, statement);
       return undefined;
     default:
-      return engine.turns.take(() => change(engine, script, statement));
+      return engine.change(() => change(engine, script, statement));
   }
 }
 
-type Change = Exclude<Statement, { kind: "query" | "explain" | "show" | "describe" | "insert" }>;
+type Change = Exclude<Statement, { kind: "query" | "explain" | "explainView" | "show" | "describe" | "insert" }>;
 
 async function change(engine: Engine, script: Script, statement: Change): Promise<Outcome> {
   const { schema, views } = engine;
@@ -142,12 +150,17 @@ function show({ schema, views }: Engine, what: (Statement & { kind: "show" })["w
       .flatMap(({ name }) => (schema.find(name).view ? [] : schema.plainStream({ text: name })));
     return Results.of(
       ["name", "rows", "bytes", "ttl"],
-      streams.map(({ name, log, ttl }) => [name, log.rowCount, log.byteSize, ttl ? intervalText(ttl) : null]),
+      streams.map(({ name, log, ttl, sendAway }) => [
+        name,
+        sendAway ? null : log.rowCount,
+        sendAway ? null : log.byteSize,
+        ttl ? intervalText(ttl) : null,
+      ]),
     );
   }
   const rows = schema.record.views.map((view) => {
     const running = views.of(view);
-    if (running === undefined) return [view.name, "view", ...Array(7).fill(null)];
+    if (running === undefined) return [view.name, "view", ...Array(8).fill(null)];
     const {
       failure,
       backlog,
@@ -164,10 +177,11 @@ function show({ schema, views }: Engine, what: (Statement & { kind: "show" })["w
       failure?.message ?? running.trouble ?? null,
       counts.corrected,
       view.materialized?.warning ?? null,
+      adviceOf(running.loads) ?? null,
     ];
   });
   return Results.of(
-    ["name", "status", "backlog", "late", "rejected", "state_bytes", "error", "corrected", "warning"],
+    ["name", "status", "backlog", "late", "rejected", "state_bytes", "error", "corrected", "warning", "advice"],
     rows,
   );
 }

@@ -5,7 +5,7 @@ import { fail } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
 import { hasName } from "../data/names.ts";
 import { suggestion } from "../data/suggest.ts";
-import { EVENT_TIME } from "../data/types.ts";
+import { EVENT_TIME, INT } from "../data/types.ts";
 import { EVENT_TIME_FIELD, type InputProfile, STREAM_MODES, type StreamProfile } from "../plan/catalog.ts";
 import type { Compute, InputColumn, OutputColumn } from "../plan/nodes.ts";
 import { planScript } from "../plan/planner.ts";
@@ -39,7 +39,7 @@ export interface StreamDefinition {
   readonly options: StreamOptions;
   /** The name of the column that gives the event time, if just a column does. */
   readonly timeColumn: string | undefined;
-  /** From fields of any type to the columns, in order, and then the event time. */
+  /** From fields of any type to the columns, in order, on a cluster the shard, and then the event time. */
   readonly conversion: {
     readonly fields: readonly InputColumn[];
     readonly node: Compute;
@@ -167,7 +167,10 @@ export function defineStream(record: StreamRecord, written?: Script): StreamDefi
   const eventTime = own?.fallback ?? declaration.eventTime;
   const reference = (name: string): Expr => ({ kind: "reference", name, span });
   const time: Expr = { kind: "cast", input: reference(EVENT_TIME_FIELD), type: timeType, lenient: false, span };
-  const items = [...columns.map(({ name }) => reference(name.text)), time].map((expr, i) => ({
+  const { sharding } = declaration;
+  const shard: Expr[] =
+    record.isClustered && sharding ? [{ kind: "cast", input: sharding, type: INT, lenient: false, span }] : [];
+  const items = [...columns.map(({ name }) => reference(name.text)), ...shard, time].map((expr, i) => ({
     expr,
     alias: { text: `#${i}`, span },
   }));
@@ -210,6 +213,7 @@ export function defineStream(record: StreamRecord, written?: Script): StreamDefi
     ...keyingOf(declaration, options),
     isArrivalTimed: eventTime === undefined,
     isRandom: declaration.isRandom,
+    isClustered: record.isClustered === true,
     isCollected: record.isCollected === true,
     isWriteTimed: eventTime === undefined && !record.hasLastingTimes,
   };

@@ -16,6 +16,7 @@ import { laneConnectors } from "../connectors/lane-connectors.ts";
 import type { SourceRange, SteppedSource } from "../connectors/stepped-source.ts";
 import { RandomSource } from "../connectors/streams/random-source.ts";
 import { StreamSource } from "../connectors/streams/stream-source.ts";
+import { SECOND } from "../data/calendar.ts";
 import type { PackedBatch } from "../data/packing.ts";
 import type { Pulse } from "../operators/operator.ts";
 import { aggregationOf, nodesOf, type Plan } from "../plan/nodes.ts";
@@ -30,6 +31,7 @@ import type { ArchiveAdditions } from "../storage/lane-archive.ts";
 import type { ViewArchive } from "../storage/view-archive.ts";
 import type { Activity } from "./activity.ts";
 import type { Clock } from "./clock.ts";
+import type { Cluster } from "./cluster.ts";
 import { limitsInCommitOrder } from "./commit-order.ts";
 import type { Feed } from "./feeds.ts";
 import { raiseIdlePartitions } from "./idle-partitions.ts";
@@ -44,6 +46,7 @@ export interface Surroundings {
   readonly allowsJavaScript: boolean;
   /** Whether SQL may name the host's files and variables. */
   readonly isTrusted: boolean;
+  readonly cluster?: Cluster | undefined;
 }
 
 export interface PlannedQuery {
@@ -51,6 +54,8 @@ export interface PlannedQuery {
   /** In the order of the plan's inputs, if it runs in a database. */
   readonly streams: readonly Stream[];
   readonly feeds: readonly Feed[];
+  /** Set if the plan is one stage of this one. */
+  readonly whole?: Plan | undefined;
   /** Set if it has the process to itself. `lanes` fixes its number of threads. */
   readonly alone?: {
     readonly lanes: number | undefined;
@@ -89,6 +94,8 @@ export interface Consumer {
   readonly outputs?: readonly EncodedOutput[] | undefined;
   /** If so, a step is to end soon. */
   isFull?(): boolean;
+  /** The watermark that the other tasks of its stage allow a slot whose own partitions are idle. */
+  peerWatermark?(slot: number): number;
   /** Hears that a step may be due. */
   wake(): void;
   /** May hold the job back. */
@@ -110,6 +117,7 @@ export class StreamJob {
   readonly sources: readonly SteppedSource[];
   /** Set by a step that a replay could not do again: a timeout or a flush closed windows, or a tick fed a join. */
   needsCheckpoint = false;
+  busyMs = 0;
   private readonly planned: PlannedQuery;
   private readonly surroundings: Surroundings;
   private readonly consumer: Consumer;
@@ -147,15 +155,11 @@ export class StreamJob {
     this.consumer = consumer;
     this.isLive = planned.alone?.isLive ?? plan.inputs.some(({ read }) => read?.isTable === false);
     const isSummary = !this.isLive && nodesOf(plan).some(({ kind }) => kind === "finalAggregate");
-    const wake = () => {
-      this.hasNews = true;
-      consumer.wake();
-    };
     const opening = {
       pieceRows: isSummary ? SUMMARY_PIECE_ROWS : PIECE_ROWS,
       isLive: this.isLive,
       now: surroundings.clock.now,
-      wake,
+      wake: this.poke,
     };
     const sources: SteppedSource[] = [];
     this.sources = sources;
@@ -179,7 +183,7 @@ export class StreamJob {
     this.threads = new Threads(this.wantedLanes());
     this.job = this.createJob(checkpoint);
     this.quiet = this.job.slots.map(
-      ({ clock, part }) => new QuietTime(plan, clocksOf(plan)[clock], sources[part], feeds[part]),
+      ({ clock, part }) => new QuietTime(planned.whole ?? plan, clocksOf(plan)[clock], sources[part], feeds[part]),
     );
     if (checkpoint !== undefined) this.noteRows((input) => this.sources[input].position > 0);
   }
@@ -220,6 +224,7 @@ export class StreamJob {
       onBatch: (batch) => this.consumer.take(batch),
       onReport: (report) => {
         activity.hear(report);
+        this.busyMs += report.busyMs;
         if (report.archived) this.archived.push(report.archived);
       },
       onRound: (rejected, late) => {
@@ -311,7 +316,7 @@ export class StreamJob {
     // No timer runs until then.
     if (isLoading || this.sources.some(({ holdsTime }) => holdsTime))
       return Math.min(...this.sources.filter((source) => source instanceof StreamSource).map(({ dueAt }) => dueAt));
-    const quietAt = this.quiet.map((quiet, slot) => quiet.dueAt(this.job.watermarkOf(slot), this.job.awaitedMs));
+    const quietAt = this.quiet.map((quiet, slot) => quiet.dueAt(this.job.watermarkOf(slot), this.awaitedMs));
     const wakeAt = this.job.wakeAt <= this.firstUnreadArrival ? this.job.wakeAt : Infinity;
     return Math.min(
       wakeAt,
@@ -322,6 +327,17 @@ export class StreamJob {
       ...this.sources.map(({ dueAt }) => dueAt),
     );
   }
+
+  /** A stage cannot tell what later ones wait for. */
+  private get awaitedMs(): number {
+    return Math.min(this.job.awaitedMs, this.planned.whole ? SECOND : Infinity);
+  }
+
+  /** For when what `peerWatermark` says has changed. */
+  readonly poke = (): void => {
+    this.hasNews = true;
+    this.consumer.wake();
+  };
 
   /** Of the rows that are durable or on their way to be. */
   private get firstUnreadArrival(): number {
@@ -349,9 +365,9 @@ export class StreamJob {
       this.loading().some((source) => !(source instanceof StreamSource))
     )
       return;
-    raiseIdlePartitions(this.job, this.planned.plan, this.sources);
+    raiseIdlePartitions(this.job, this.planned.plan, this.sources, this.consumer.peerWatermark);
     for (const [slot, quiet] of this.quiet.entries()) {
-      const { watermark, isTimeout } = quiet.raised(this.job.watermarkOf(slot), this.job.awaitedMs, clock.now());
+      const { watermark, isTimeout } = quiet.raised(this.job.watermarkOf(slot), this.awaitedMs, clock.now());
       this.job.raise(slot, watermark);
       this.needsCheckpoint ||= isTimeout;
     }

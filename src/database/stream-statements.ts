@@ -18,6 +18,7 @@ import {
 } from "../sql/ast.ts";
 import { tokenize } from "../sql/lexer.ts";
 import { quotedName } from "../sql/sql-text.ts";
+import { refuseOnCluster } from "./cluster.ts";
 import type { Engine } from "./engine.ts";
 import { addressOfStream, columnsOfExternal } from "./externals.ts";
 import { forgetImports } from "./imports.ts";
@@ -216,10 +217,20 @@ export async function dropStream(engine: Engine, name: Name, stream: Stream): Pr
   await engine.retire(stream, "was dropped");
 }
 
-/** The rows are off the disk when it resolves. Returns how many there were. */
-export async function deleteRows(engine: Engine, script: Script, { name, where }: Of<"delete">): Promise<number> {
+/** The rows are off the disk when it resolves. Returns how many there were, if that is known. */
+export async function deleteRows(
+  engine: Engine,
+  script: Script,
+  { name, where }: Of<"delete">,
+): Promise<number | null> {
   const stream = engine.schema.keptStream(name);
   if (stream.record.isExternal) refuseExternal(name);
+  if (stream.record.isClustered) {
+    if (where) refuseOnCluster("DELETE", "use TRUNCATE or a TTL");
+    engine.views.refuseIfUsed(name, stream.name, "emptied on a cluster");
+    await engine.surroundings.cluster?.truncate(stream);
+    return null;
+  }
   const { span } = name;
   const column = (text: string): Expr => ({ kind: "reference", name: text, span });
   const { primaryKey } = stream.definition.profile;

@@ -26,7 +26,12 @@ export interface InsertResult {
   readonly isDuplicate: boolean;
 }
 
+/** The rows are valid only until it returns. */
+export type Sending = (append: Omit<Append, "stamp">) => Promise<InsertResult>;
+
 export interface WriteOptions {
+  /** In place of the stream's own way. */
+  readonly send?: Sending;
   readonly key?: string | undefined;
   readonly marks?: Memo["marks"];
   /** If so, a row is stored even if its `dedup_keys` have come before. */
@@ -55,8 +60,8 @@ function shapeOf(record: StreamRecord) {
 export class Stream implements Readable {
   readonly log: Log;
   trimmedBefore = 0;
-  /** Takes the rows of an external stream, in place of the log. */
-  sendAway: ((rows: StoredRows) => Promise<void>) | undefined;
+  /** Takes the rows in place of the log, if they are kept in a service or a cluster. */
+  sendAway: Sending | undefined;
   private readonly clock: Clock;
   /** Gives the next place in the commit order of the database. */
   private readonly stampAt: (arrival: number) => number;
@@ -104,7 +109,10 @@ export class Stream implements Readable {
   get hasLostVersions(): boolean {
     const { log, expiry, signColumn } = this;
     const hasExpired = ({ extents }: Segment) => extents.some(({ minTime }) => minTime < expiry);
-    return signColumn !== undefined && (log.rowCount < log.end || log.segments.some(hasExpired));
+    return (
+      signColumn !== undefined &&
+      (this.record.isClustered ? expiry > -Infinity : log.rowCount < log.end || log.segments.some(hasExpired))
+    );
   }
 
   /** Whether writes wait for something other than the disk. */
@@ -112,13 +120,17 @@ export class Stream implements Readable {
     return this.hold !== undefined;
   }
 
+  get dedupIds(): number[] {
+    const idOf = (key: string) =>
+      key === EVENT_TIME_FIELD ? TIME_COLUMN : (byName(this.record.columns).find(key)?.id as number);
+    return this.definition.options.dedupKeys.map(idOf);
+  }
+
   async reloadRetries(): Promise<void> {
     const { dedupKeys, dedupWithinMs } = this.definition.options;
-    if (dedupKeys.length === 0 && this.retries === undefined) return;
+    if ((dedupKeys.length === 0 && this.retries === undefined) || this.record.isClustered) return;
     await this.whileStill(async () => {
-      const ids = dedupKeys.map((key) =>
-        key === EVENT_TIME_FIELD ? TIME_COLUMN : (byName(this.record.columns).find(key)?.id as number),
-      );
+      const ids = this.dedupIds;
       const retries = ids.length > 0 ? new RetryFilter(ids, dedupWithinMs) : undefined;
       this.retries = retries;
       await retries?.load(this.log, this.clock.now()).catch((error) => (this.retries = error));
@@ -166,7 +178,7 @@ export class Stream implements Readable {
   private append(
     fields: Batch,
     placeOf: (row: number) => string,
-    { key, marks, mayRepeatKeys, onFailures }: WriteOptions,
+    { key, marks, mayRepeatKeys, onFailures, send }: WriteOptions,
   ): Promise<InsertResult> {
     const { definition, convert, ownTimes } = this.shape;
     if (key !== undefined && (key === "" || key.length > LIMITS.idempotencyKeyCharacters)) {
@@ -181,8 +193,9 @@ export class Stream implements Readable {
     const columns = new Map([[TIME_COLUMN, outputs[outputs.length - 1]]]);
     for (const [i, column] of definition.profile.columns.entries())
       if (!column.definition.isAlias) columns.set(column.id, outputs[i]);
+    const shards = outputs.length > definition.profile.columns.length + 1 ? outputs.at(-2) : undefined;
     const hasOwnTimes = !this.log.hasOwnTimes && fields.columns[ownTimes].tags.subarray(0, fields.length).some(Boolean);
-    return this.store({ length, columns, arrival, key, marks, hasOwnTimes }, mayRepeatKeys);
+    return this.store({ length, columns, arrival, key, marks, hasOwnTimes, shards }, mayRepeatKeys, send);
   }
 
   /** For rows that have their types already. They are copied before it returns, so the stream must not be held. */
@@ -213,21 +226,14 @@ export class Stream implements Readable {
     });
   }
 
-  private async store(append: Omit<Append, "stamp">, mayRepeatKeys = false): Promise<InsertResult> {
+  private async store(
+    append: Omit<Append, "stamp">,
+    mayRepeatKeys = false,
+    send = this.sendAway,
+  ): Promise<InsertResult> {
     const { retries, pending } = this;
     if (retries instanceof Error) throw retries;
-    if (this.sendAway !== undefined) {
-      if ((append.key ?? append.marks) !== undefined)
-        fail(
-          "unsupported",
-          `${this.name} is external, so it takes no idempotency key and no import`,
-          undefined,
-          "use tidemark run",
-        );
-      if (append.length > 0)
-        await this.sendAway(chosenRows(append, allRows(append.length).subarray(0, append.length), true));
-      return { rows: append.length, isDuplicate: false };
-    }
+    if (send !== undefined) return send(append);
     const fresh = mayRepeatKeys ? undefined : retries?.admit(append, append.arrival);
     const hasRetries = fresh !== undefined && fresh.rows.length < append.length;
     const rows = hasRetries ? chosenRows(append, fresh.rows) : append;
@@ -248,7 +254,7 @@ export class Stream implements Readable {
 const DUPLICATE: InsertResult = { rows: 0, isDuplicate: true };
 
 /** Unless it `copies` their text, they are valid only until the next write. */
-function chosenRows({ columns }: StoredRows, rows: Int32Array, copies = false): StoredRows {
+export function chosenRows({ columns }: StoredRows, rows: Int32Array, copies = false): StoredRows {
   const chosen = [...columns].map(([id, source]) => {
     const column = new Column(rows.length);
     if (copies) column.copyRows(allRows(rows.length), source, rows, rows.length);

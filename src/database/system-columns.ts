@@ -56,12 +56,17 @@ export const SYSTEM_COLUMNS = {
   },
 };
 
+/** Every table ends with these, which are NULL but on a cluster. */
+export const PLACE_COLUMNS = { node: TEXT, task: TEXT };
+
 export type SystemTable = keyof typeof SYSTEM_COLUMNS;
 
 export const SYSTEM_TABLE_NAMES = Object.keys(SYSTEM_COLUMNS) as readonly SystemTable[];
 
 export function systemTableRecord(written: string): Omit<StreamRecord, "id"> | undefined {
   const name = SYSTEM_TABLE_NAMES.find((each) => each === written.toLowerCase());
-  const columns = name && columnsSql(SYSTEM_COLUMNS[name]).map((column, i) => ({ ...column, id: i + 1, since: 0 }));
+  const columns =
+    name &&
+    columnsSql({ ...SYSTEM_COLUMNS[name], ...PLACE_COLUMNS }).map((column, i) => ({ ...column, id: i + 1, since: 0 }));
   return name && columns && { name, salt: 0, dialect: "timeplus", settings: [], columns };
 }

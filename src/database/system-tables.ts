@@ -7,18 +7,18 @@ import { nodesOf } from "../plan/nodes.ts";
 import { describeRouting } from "../plan/schemes.ts";
 import type { ViewRecord } from "../storage/catalog-store.ts";
 import { hottestOf } from "./activity.ts";
+import type { DurableTask } from "./durable-task.ts";
 import type { Engine } from "./engine.ts";
-import type { Materializer } from "./materializer.ts";
 import { timeOrNull, valuesOfIncident } from "./set-aside.ts";
 import type { Stream } from "./stream.ts";
 import type { PlannedQuery } from "./stream-job.ts";
 import type { SystemTable } from "./system-columns.ts";
-import { SYSTEM_COLUMNS } from "./system-columns.ts";
+import { PLACE_COLUMNS, SYSTEM_COLUMNS } from "./system-columns.ts";
 import type { Task } from "./task.ts";
 
 const HOT_KEYS = 20;
 
-interface Watched {
+export interface Watched {
   readonly name: string;
   readonly kind: "view" | "query";
   readonly status: string;
@@ -27,10 +27,12 @@ interface Watched {
   readonly task: Task;
 }
 
-function watchedIn({ schema, views, subscriptions }: Engine): Watched[] {
+function watchedIn({ schema, views, subscriptions, surroundings }: Engine): Watched[] {
   const ofViews = schema.record.views.flatMap((view): Watched[] => {
     const task = views.of(view);
-    return task ? [{ ...task.setup, kind: "view", status: statusOf(view, task), backlog: task.backlog, task }] : [];
+    return task && !surroundings.cluster
+      ? [{ ...task.setup, kind: "view", status: statusOf(view, task), backlog: task.backlog, task }]
+      : [];
   });
   const ofQueries = [...subscriptions].map((task): Watched => {
     const { name, planned, results, job, trouble } = task;
@@ -46,7 +48,7 @@ function watchedIn({ schema, views, subscriptions }: Engine): Watched[] {
   return [...ofViews, ...ofQueries];
 }
 
-export const statusOf = ({ materialized }: ViewRecord, { failure, trouble }: Materializer): string =>
+export const statusOf = ({ materialized }: ViewRecord, { failure, trouble }: DurableTask): string =>
   materialized?.isPaused ? "paused" : trouble ? "retrying" : failure ? "failed" : "running";
 
 /** The keys that have watermarks of their own are left to the caller, as they take a pass over the state. */
@@ -56,7 +58,7 @@ function timelinesOf({ job }: Task) {
     const whole = { name: feed.name, watermark: watermarks[slot] ?? -Infinity, backlog: source.backlog };
     const partitions =
       source instanceof TopicSource
-        ? source.status.map(({ backlog }, i) => ({
+        ? source.status.map(({ backlog, index: i }) => ({
             name: `${feed.name}, partition ${i}`,
             watermark: job?.watermarkOfPartition(slot, i) ?? -Infinity,
             backlog,
@@ -74,7 +76,7 @@ function timelinesOf({ job }: Task) {
   return own.map((timeline) => ({ ...timeline, holdsBack: timeline.watermark === least }));
 }
 
-function stagesOf({ planned, task }: Watched) {
+function exchangesOf({ planned, task }: Watched) {
   const exchanges = [...nodesOf(planned.plan).entries()].flatMap(([index, node]) =>
     node.kind === "exchange" && !node.isLocal && !node.routing.isBroadcast ? { index, routing: node.routing } : [],
   );
@@ -93,7 +95,19 @@ function stagesOf({ planned, task }: Watched) {
   });
 }
 
-const ROWS: Record<SystemTable, (watched: Watched) => Value[][]> = {
+export const timelineRows = ({ name, task }: Watched): Value[][] =>
+  timelinesOf(task).map((own) => [
+    name,
+    own.stream,
+    own.time,
+    null,
+    timeOrNull(own.watermark),
+    own.holdsBack,
+    own.backlog,
+    own.followsClock,
+  ]);
+
+export const ROWS_OF: Record<SystemTable, (watched: Watched) => Value[][]> = {
   "system.queries"({ name, kind, status, backlog, planned, task }) {
     const { read, filtered, late, corrected, rejected, future, written } = task.activity.counts;
     const slowest = timelinesOf(task).find(({ holdsBack }) => holdsBack);
@@ -113,27 +127,19 @@ const ROWS: Record<SystemTable, (watched: Watched) => Value[][]> = {
     return [[name, kind, status, ...counts, timeOrNull(slowest?.watermark), slowest?.stream ?? null, planned.sql]];
   },
 
-  "system.timelines"({ name, planned, task }) {
+  "system.timelines"(watched) {
+    const { name, planned, task } = watched;
     const hasKeyClocks = nodesOf(planned.plan).some((node) => node.kind === "stateful" && node.spec.kind === "clock");
     const ofKeys = (hasKeyClocks && task.job?.holdings().timelines) || [];
     return [
-      ...timelinesOf(task).map((own) => [
-        name,
-        own.stream,
-        own.time,
-        null,
-        timeOrNull(own.watermark),
-        own.holdsBack,
-        own.backlog,
-        own.followsClock,
-      ]),
+      ...timelineRows(watched),
       ...ofKeys.map(({ time, key, watermark }) => [name, null, time, key, timeOrNull(watermark), false, null, false]),
     ];
   },
 
   "system.shards"(watched) {
     const { name, task, backlog } = watched;
-    return stagesOf(watched).flatMap(({ stage, routing, load, total, held }) => {
+    return exchangesOf(watched).flatMap(({ stage, routing, load, total, held }) => {
       const shards = [...new Set([...load.shards.keys(), ...(held?.keys() ?? [])])].sort((a, b) => a - b);
       return shards.map((shard) => {
         const rows = load.shards.get(shard) ?? 0;
@@ -154,7 +160,7 @@ const ROWS: Record<SystemTable, (watched: Watched) => Value[][]> = {
   },
 
   "system.hot_keys": (watched) =>
-    stagesOf(watched).flatMap(({ stage, routing, hasKeys, load, total }) =>
+    exchangesOf(watched).flatMap(({ stage, routing, hasKeys, load, total }) =>
       hottestOf(load)
         .slice(0, hasKeys ? HOT_KEYS : 0)
         .map(([key, rows]) => [watched.name, stage, routing, key, rows, rows / total]),
@@ -166,6 +172,13 @@ const ROWS: Record<SystemTable, (watched: Watched) => Value[][]> = {
 
 export async function fillSystemTable(engine: Engine, name: string, stream: Stream): Promise<void> {
   const table = name as SystemTable;
-  const rows = watchedIn(engine).flatMap(ROWS[table]);
-  await stream.write((incoming) => incoming.addValues(Object.keys(SYSTEM_COLUMNS[table]), rows));
+  const rows = [
+    ...watchedIn(engine)
+      .flatMap(ROWS_OF[table])
+      .map((row) => [...row, null, null]),
+    ...(engine.surroundings.cluster?.rowsOf(table) ?? []),
+  ];
+  await stream.write((incoming) =>
+    incoming.addValues(Object.keys({ ...SYSTEM_COLUMNS[table], ...PLACE_COLUMNS }), rows),
+  );
 }

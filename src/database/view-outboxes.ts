@@ -54,7 +54,7 @@ export async function viewOutboxes(
   const adders = (["rejected", "late"] as const).map((kind) =>
     delivery.add(
       streamWriter<Incident>(asides[kind], delivery.nextState.id, (incidents, marks) =>
-        setAside(kind, setup, incidents, marks),
+        setAside(kind, setup, incidents, { marks }),
       ),
     ),
   );

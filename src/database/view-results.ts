@@ -17,7 +17,7 @@ import type { IncomingRows } from "./incoming-rows.ts";
 import type { ViewSetup } from "./materializer.ts";
 import { incidentOf } from "./set-aside.ts";
 import type { RowFailure } from "./single-step.ts";
-import type { Stream } from "./stream.ts";
+import type { Sending, Stream } from "./stream.ts";
 import type { JobState, PlannedQuery, Surroundings } from "./stream-job.ts";
 import { StreamJob } from "./stream-job.ts";
 
@@ -76,7 +76,7 @@ export async function writeResults(
   { planned, target }: ViewSetup,
   batches: readonly Batch[],
   marks: Memo["marks"],
-  addFirst?: (rows: IncomingRows) => void,
+  { addFirst, send }: { addFirst?: ((rows: IncomingRows) => void) | undefined; send?: Sending } = {},
 ): Promise<Incident[]> {
   const [output] = planned.plan.outputs;
   let misfits: Incident[] = [];
@@ -86,6 +86,7 @@ export async function writeResults(
   };
   await target.write(fill, {
     marks,
+    send,
     mayRepeatKeys: output.correction !== undefined,
     onFailures: (failures, rows) => (misfits = misfitsOf(target, failures, rows)),
   });

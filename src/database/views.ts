@@ -1,6 +1,5 @@
 /** Creating, replacing, pausing and dropping views. */
 
-import { crc32 } from "node:zlib";
 import { destinationOf } from "../connectors/destinations.ts";
 import { fail } from "../data/errors.ts";
 import { byName } from "../data/names.ts";
@@ -14,9 +13,10 @@ import { parseScript } from "../sql/script-parser.ts";
 import { quotedName, typeSql } from "../sql/sql-text.ts";
 import type { MaterializationRecord, ViewRecord } from "../storage/catalog-store.ts";
 import { removeRuns } from "../storage/view-archive.ts";
+import { refuseOnCluster } from "./cluster.ts";
 import { checkpointName } from "./durable-task.ts";
 import { addressOfStream } from "./externals.ts";
-import { Materializer } from "./materializer.ts";
+import { identitySeedOf, Materializer } from "./materializer.ts";
 import type { Planned, Schema } from "./schema.ts";
 import { ensureSetAside, SET_ASIDE } from "./set-aside.ts";
 import type { Stream } from "./stream.ts";
@@ -62,9 +62,21 @@ export class Views {
         late: schema.find(SET_ASIDE.late.name).stream as Stream,
       },
     };
-    const materializer = new Materializer({ id, name, planned, ...streams }, this.surroundings);
+    const setup = { id, name, planned, ...streams };
+    const materializer = this.surroundings.cluster?.viewFor(setup) ?? new Materializer(setup, this.surroundings);
     this.materializers.set(id, materializer);
     return materializer;
+  }
+
+  /** Follows a catalog that another node may have written. */
+  adopt(): void {
+    const { views } = this.schema.record;
+    for (const [id, { setup }] of this.materializers)
+      if (!views.some(({ materialized, sql }) => materialized?.id === id && sql === setup.planned.sql))
+        this.materializers.delete(id);
+    for (const view of views)
+      if (view.materialized && !this.materializers.has(view.materialized.id))
+        this.materializerFor(view, view.materialized);
   }
 
   of(view: ViewRecord | undefined): Materializer | undefined {
@@ -172,9 +184,13 @@ export class Views {
     try {
       if (target.record.isExternal)
         await destinationOf(addressOfStream(target, surroundings), fresh.setup.planned.plan.outputs[0]);
-      // A view that takes another's place goes on with its identities.
-      await fresh.begin(old !== undefined, crc32(view.name, target.record.salt));
-      if (previous !== undefined) await this.takeOver(fresh, previous);
+      const { cluster } = surroundings;
+      if (cluster && previous?.setup.target === target)
+        refuseOnCluster("replacing a view into the same target", "drop it, and create the new one with seek_to");
+      if (cluster)
+        Object.assign(materialized, { tasks: await cluster.planTasks(fresh.setup.planned, old !== undefined) });
+      else await fresh.begin(old !== undefined, identitySeedOf(fresh.setup));
+      if (previous !== undefined && !cluster) await this.takeOver(fresh, previous);
       const dropped = old?.materialized?.ownsTarget ? old.materialized.target : undefined;
       const streamRecords = [
         ...schema.record.streams.filter(({ id }) => id !== dropped),

@@ -162,10 +162,11 @@ function addKeyClock(
 export function timeByKey(rows: Rows, keys: readonly Ref[], timing: Timing): Timing {
   const { clock } = timing;
   if (clock === undefined) return timing;
-  const { steps, relation } = rows;
+  const { steps, relation, context } = rows;
   const { part } = relation.timeline?.() ?? {};
   // Each file and each of its partitions is in order by itself, whenever it is read. A topic's are read side by side.
-  const parts = clock.written ? [] : [clock.partition, part && steps.define(part, "file")].flatMap((ref) => ref ?? []);
+  const isShared = clock.written || readsOf(context, relation.inputs).some(({ partitionedBy }) => partitionedBy);
+  const parts = isShared ? [] : [clock.partition, part && steps.define(part, "file")].flatMap((ref) => ref ?? []);
   const [append, hasFloor] = [rows.appendRef(), !clock.isGathered];
   clock.isFloor = hasFloor;
   if (relation.timeline !== undefined && relation.inputs.length === 1) place(rows, keys);

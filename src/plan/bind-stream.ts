@@ -4,7 +4,7 @@ import type { Span } from "../data/errors.ts";
 import { fail } from "../data/errors.ts";
 import { type DataType, EVENT_TIME, FLOAT, INT } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
-import { called } from "../sql/ast.ts";
+import { called, exprsIn } from "../sql/ast.ts";
 import { clockFor, timePolicy } from "./bind-clock.ts";
 import { bindAs, locate, scalarCall } from "./bind-expression.ts";
 import { DELTA_FIELD, EVENT_TIME_FIELD, isHiddenField, type StreamProfile } from "./catalog.ts";
@@ -12,7 +12,18 @@ import { cast } from "./coercion.ts";
 import type { Context } from "./context.ts";
 import { readsOf } from "./context.ts";
 import type { Draft } from "./draft.ts";
-import { calculate, compare, type Expr, literal, logic, MIRRORED, type Ref, readsClock, refsOf } from "./expr.ts";
+import {
+  calculate,
+  compare,
+  type Expr,
+  isVolatile,
+  literal,
+  logic,
+  MIRRORED,
+  type Ref,
+  readsClock,
+  refsOf,
+} from "./expr.ts";
 import type { Bound, ColumnSource, InputColumn, StoredRead, StreamRead } from "./nodes.ts";
 import { type NamedEntry, named, once, type Relation, type Timing, watermarkEntry } from "./relation.ts";
 import { RowScope } from "./row-scope.ts";
@@ -37,7 +48,7 @@ export function scanStream(context: Context, stream: StreamProfile): { relation:
   // For a keyed stream, the latest is its snapshot.
   const written = isKeyed && context.settings.seek_to === "latest" ? undefined : context.settings.seek_to;
   const shardStarts = /^\d+( *, *\d+)+$/.test(written ?? "") ? written?.split(",").map(Number) : undefined;
-  const seekTo = shardStarts ? String(Math.min(...shardStarts)) : written;
+  const seekTo = shardStarts && !stream.isClustered ? String(Math.min(...shardStarts)) : written;
   context.stamps.add(stamp.id);
   context.eventTimes.add(time.id);
   const read: StoredRead = {
@@ -56,6 +67,7 @@ export function scanStream(context: Context, stream: StreamProfile): { relation:
       [position.id, "position"],
     ]),
     bounds: [],
+    partitionedBy: stream.isClustered ? [] : undefined,
   };
   context.streamReads.set(input, read);
 
@@ -81,7 +93,9 @@ export function scanStream(context: Context, stream: StreamProfile): { relation:
     });
     return { kind: "named", name: name.text, value };
   };
+  const partition = stream.isClustered ? stored({ kind: "part" }, INT, "_tp_shard") : undefined;
   const shard = once((): Expr => {
+    if (partition !== undefined) return partition;
     const key = stream.sharding ? bindAs(scope, stream.sharding, INT) : position;
     const count = literal(stream.shards, INT);
     return steps.define(calculate(calculate(calculate(key, "%", count), "+", count), "%", count), "_tp_shard");
@@ -94,7 +108,7 @@ export function scanStream(context: Context, stream: StreamProfile): { relation:
   const visible = entries(false);
   const deltas = visible.filter(({ name }) => name === DELTA_FIELD);
   const clock: Draft = { kind: "clock", input: steps, spec: undefined };
-  const timeline = () => ({ arrival, partition: undefined, append });
+  const timeline = () => ({ arrival, partition, append });
   const relation: Relation = {
     draft: clock,
     entries: [...visible.filter((entry) => !deltas.includes(entry)), named(EVENT_TIME_FIELD, time), ...deltas],
@@ -121,7 +135,11 @@ export function scanStream(context: Context, stream: StreamProfile): { relation:
   };
   const scope: RowScope = new RowScope(own, relation);
   scope.isSealed = true;
-  if (shardStarts && !read.isTable) {
+  if (partition !== undefined) {
+    const names = stream.sharding ? exprsIn(stream.sharding).filter(({ kind }) => kind === "reference") : [];
+    const isByColumns = names.length > 0 && !isVolatile(bindAs(scope, stream.sharding as ast.Expr, INT));
+    read.partitionedBy?.push([partition], ...(isByColumns ? [names.map((name) => scope.define(name))] : []));
+  } else if (shardStarts && !read.isTable) {
     if (shardStarts.length !== stream.shards)
       fail(
         "bad_setting",
@@ -152,7 +170,7 @@ export function noteBounds(context: Context, relation: Relation, condition: Expr
 }
 
 /** It rewinds, and rules nothing out. */
-const ANYWHERE: Bound = { anyOf: [[]] };
+export const ANYWHERE: Bound = { anyOf: [[]] };
 
 function boundsOf(read: StreamRead, condition: Expr): Bound[] {
   if (condition.kind === "and") return condition.args.flatMap((part) => boundsOf(read, part));

@@ -83,6 +83,8 @@ export interface StreamProfile {
   readonly isCollected: boolean;
   /** Some of its rows had expired or been deleted when the query began. */
   readonly hasLostRows?: boolean;
+  /** It is a topic, with a timeline for each shard. */
+  readonly isClustered?: boolean;
   /** It is made for one query, and is always read as a table. */
   readonly isTransient?: boolean;
 }

@@ -50,6 +50,8 @@ export interface StreamRead {
   readonly replaySpeed?: number | undefined;
   /** Of a stored stream's rows. */
   readonly position?: Ref;
+  /** Set on a cluster: lists of columns, each of which decides a row's partition. */
+  readonly partitionedBy?: (readonly Ref[])[] | undefined;
   /** By id, the columns that hold its rows' time or position: its own, and those of a UNION over it. */
   readonly holders: Map<number, "time" | "position">;
   /** What WHERE demands of every row. Any of them rewinds a live read. */

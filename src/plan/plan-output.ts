@@ -63,7 +63,7 @@ export function planOutput(context: Context, lowering: Lowering, name: string, r
     context.streamReads.size === 1 && relation.timeline && !relation.mayRepeat && !profile.service
       ? context.streamReads.get(relation.inputs[0])
       : undefined;
-  const position = read?.isTable === false ? read.position : undefined;
+  const position = read?.isTable === false && !read.partitionedBy ? read.position : undefined;
   const wanted = uniqueRefs([position, ...selected.map(({ ref }) => ref), ...(routing?.keys ?? []), order, ...others]);
   const input = lowering.exactly(scheme ? { kind: "exchange", input: steps, routing: scheme } : steps, wanted);
   const columns = selected.map(({ name: column, ref, spread }) => ({

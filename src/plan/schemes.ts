@@ -10,7 +10,7 @@ import type { Scheme } from "./relation.ts";
 import type { RowsScope } from "./rows.ts";
 
 const DEFAULT_SHARDS = 8;
-const KEY_GROUPS = 128;
+export const KEY_GROUPS = 128;
 
 export const ONE_SHARD: Routing = { keys: [], shards: 1, byPartitionId: false };
 

@@ -91,11 +91,13 @@ export class Dispatcher {
     this.slotWatermarks[slot] = Math.max(this.slotWatermarks[slot], this.shared.timelines(slot).least());
   }
 
-  watermarks(): Pick<Round, "endedInputs" | "clockWatermarks"> {
+  watermarks(): Pick<Round, "endedInputs" | "inputWatermarks" | "clockWatermarks"> {
     const endedInputs = this.plan.inputs.map(() => true);
+    const inputWatermarks = this.plan.inputs.map(() => Infinity);
     const clockWatermarks = new Array<number>(this.clockCount).fill(Infinity);
     for (const { source, slots } of this.unfinished) {
       endedInputs[source.input] = false;
+      inputWatermarks[source.input] = source.watermark ?? -Infinity;
       for (const slot of slots) {
         const { clock } = this.shared.layout.slots[slot];
         clockWatermarks[clock] = source.holdsTime
@@ -103,7 +105,7 @@ export class Dispatcher {
           : Math.min(clockWatermarks[clock], this.slotWatermarks[slot]);
       }
     }
-    return { endedInputs, clockWatermarks };
+    return { endedInputs, inputWatermarks, clockWatermarks };
   }
 
   /** The pieces of the next round, which may be none. */

@@ -31,6 +31,8 @@ export interface Source {
   readonly input: number;
   /** The timelines that must be known before any window closes. */
   readonly timelineIds: readonly number[];
+  /** Set if its rows have been judged already: the watermark that holds once the pieces so far are read. */
+  readonly watermark?: number;
   /** While true, its timelines hold every window open. */
   readonly holdsTime?: boolean;
   /** `wake` is to be called when `next` may have something new to say. */

@@ -237,7 +237,7 @@ export class Job {
     const { pieces, offers } =
       needsRound || isSuspending || pulse !== "none" ? { pieces: [], offers: [] } : dispatcher.take();
     const watermarks = dispatcher.watermarks();
-    const described = [watermarks.endedInputs, watermarks.clockWatermarks].join(" ");
+    const described = [watermarks.inputWatermarks, watermarks.clockWatermarks].join(" ");
     if (pieces.length === 0 && !needsRound && described === this.lastWatermarks && pulse === "none") return false;
     const round: Round = {
       number: this.roundCount++,

@@ -125,6 +125,7 @@ export class Lane {
     const open = this.open.get(number) ?? { report: emptyReport(number), unfinished: 1 + this.pipeline.receivers.size };
     this.open.set(number, open);
     this.report = open.report;
+    const begun = performance.now();
 
     const piece = receiver ? undefined : round.pieces[this.shared.claim(number)];
     if (piece !== undefined) this.read(piece);
@@ -134,6 +135,7 @@ export class Lane {
       open.unfinished--;
     }
     for (const output of this.outputs) output.flush();
+    open.report.busyMs += performance.now() - begun;
     if (open.unfinished === 0) {
       const { report } = open;
       if (report.counts.read > ROWS_WORTH_MEASURING) {
@@ -159,7 +161,7 @@ export class Lane {
     this.reading = undefined;
   }
 
-  private endRound({ number, endedInputs, pulse, arrivedBefore }: Round): void {
+  private endRound({ number, inputWatermarks, pulse, arrivedBefore }: Round): void {
     const { scans, constants } = this.pipeline;
     this.arrivedBefore = arrivedBefore;
     for (const operator of constants) {
@@ -167,7 +169,7 @@ export class Lane {
       operator.advance(Infinity, pulse);
     }
     scans.forEach((operators, input) => {
-      for (const operator of operators) operator.advance(endedInputs[input] ? Infinity : -Infinity, pulse);
+      for (const operator of operators) operator.advance(inputWatermarks[input], pulse);
     });
     this.rounds.shift();
   }
@@ -252,6 +254,7 @@ function emptyReport(round: number): Report {
     wakeAt: Infinity,
     heapShare: 0,
     stateBytes: 0,
+    busyMs: 0,
   };
 }
 

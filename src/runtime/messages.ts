@@ -34,6 +34,7 @@ export interface Round {
   readonly number: number;
   readonly pieces: readonly Piece[];
   readonly endedInputs: readonly boolean[];
+  readonly inputWatermarks: readonly number[];
   readonly clockWatermarks: readonly number[];
   readonly arrivedBefore: number;
   readonly manifest: Manifest | undefined;
@@ -107,6 +108,8 @@ export interface Report {
   /** The share of its limit that the lane's JavaScript heap has reached. */
   heapShare: number;
   stateBytes: number;
+  /** How long the lane has worked on the round. */
+  busyMs: number;
 }
 
 export type LaneMessage = { readonly round: Round } | { readonly parcel: Parcel };

@@ -176,8 +176,8 @@ export class Pipeline {
           saveProgress: (progress) => (state.progress = progress),
           saveRows: (batch) =>
             router.split(batch, routing.shards, (shard, rows) => {
-              // The operator goes on changing its objects, so the snapshot takes copies.
-              const copy = structuredClone(pack(batch, rows, rows.length));
+              // The operator goes on changing its objects, so the snapshot takes copies. Unused bytes are 0, so that equal states are equal.
+              const copy = structuredClone(pack(batch, rows, rows.length, (size) => new ArrayBuffer(size)));
               state.shards.set(shard, [...(state.shards.get(shard) ?? []), copy]);
             }),
         });

@@ -6,12 +6,14 @@ const STATUSES: Record<string, number> = {
   not_found: 404,
   exists: 409,
   in_use: 409,
+  conflict: 409,
   too_large: 413,
   bad_encoding: 415,
   overloaded: 429,
   damaged: 500,
   closed: 503,
   disk: 503,
+  unreachable: 503,
 };
 
 /** The cause of an unforeseen failure goes to the log only, as it may name the host's files. */

@@ -4,6 +4,7 @@ import Fastify, { type FastifyInstance, type FastifyReply, type FastifyRequest, 
 import type { Collector } from "../collector/collector.ts";
 import type { Replay } from "../collector/replay.ts";
 import { replayFailures } from "../collector/replay.ts";
+import { isPassing } from "../connectors/outages.ts";
 import { fail } from "../data/errors.ts";
 import { Turns } from "../data/turns.ts";
 import type { Engine } from "../database/engine.ts";
@@ -83,6 +84,9 @@ export async function createServer(engine: Engine, options: ServerOptions): Prom
   const route = (name: keyof typeof DESCRIPTIONS, ...allowed: Access[]) => ({
     schema: DESCRIPTIONS[name],
     onRequest: async (request: FastifyRequest) => {
+      // A node that cannot reach Kafka still answers from what it knows.
+      if (request.headers.authorization !== undefined)
+        await engine.sync().catch((error) => isPassing(error) || Promise.reject(error));
       const access = accessOf(request);
       if (access !== "owner" && !allowed.includes(access)) fail("forbidden", `this token may only ${access}`);
     },

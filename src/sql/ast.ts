@@ -351,6 +351,7 @@ export type Statement =
   | { readonly kind: "pause"; readonly name: Name; readonly isPaused: boolean }
   | { readonly kind: "show"; readonly what: "streams" | "views" | "tokens" | "functions" }
   | { readonly kind: "explain"; readonly query: Query }
+  | { readonly kind: "explainView"; readonly name: Name }
   | { readonly kind: "token"; readonly name: Name; readonly access: "read" | "ingest" | undefined }
   | { readonly kind: "describe"; readonly name: Name; readonly asSql: boolean };
 

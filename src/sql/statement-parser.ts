@@ -19,6 +19,7 @@ export function parseStatement(cursor: Cursor): Statement {
   if (cursor.accept("drop token"))
     return { kind: "token", name: cursor.anyName("the name of a token"), access: undefined };
   if (cursor.accept("show tokens")) return { kind: "show", what: "tokens" };
+  if (cursor.accept("explain view")) return { kind: "explainView", name: cursor.anyName("the name of a view") };
   if (cursor.accept("explain")) return { kind: "explain", query: cursor.nested(() => parseQuery(cursor)) };
   if (cursor.accept("create")) return parseCreate(cursor);
   if (cursor.accept("insert into")) return parseInsert(cursor);

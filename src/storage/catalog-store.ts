@@ -28,6 +28,8 @@ export interface StreamRecord {
   readonly ttl?: Interval | undefined;
   readonly primaryKey?: readonly string[] | undefined;
   readonly isRandom?: boolean | undefined;
+  /** It is a topic of a cluster. */
+  readonly isClustered?: boolean | undefined;
   /** Its rows are in a service, which its settings name. */
   readonly isExternal?: boolean | undefined;
   /** The collector fills it. */
@@ -46,6 +48,8 @@ export interface MaterializationRecord {
   readonly corrections?: "makes" | "follows" | undefined;
   /** The ids of the corrected streams that had lost rows when it was made. */
   readonly lossy?: readonly number[];
+  /** On a cluster: what names its topics, how many tasks each stage has, and where each input starts. */
+  readonly tasks?: { readonly salt: number; readonly counts: readonly number[]; readonly starts: string } | undefined;
   /** Why it leaves late rows out. */
   readonly warning?: string | undefined;
 }
@@ -95,3 +99,5 @@ export function readCatalog(disk: Disk): CatalogRecord | undefined {
 
 export const writeCatalog = (disk: Disk, catalog: CatalogRecord): Promise<void> =>
   writeChecked(disk, CATALOG, Buffer.from(JSON.stringify(catalog, null, 1)));
+
+export const EMPTY_RECORD: CatalogRecord = { nextId: 1, streams: [], views: [], tokens: [] };

@@ -16,6 +16,8 @@ export interface Append extends StoredRows {
   readonly key?: string | undefined;
   readonly marks?: Memo["marks"];
   readonly hasOwnTimes?: boolean;
+  /** On a cluster, the values of the stream's sharding expression. */
+  readonly shards?: Column | undefined;
 }
 
 /** The appends that will share the next write and sync. */

@@ -81,14 +81,14 @@ let buffer = Buffer.alloc(0);
 
 /** Reads frames from part of a segment. It shares one buffer with all others, so use one at a time. */
 export class FrameReader {
-  private readonly disk: Disk;
+  private readonly disk: Pick<Disk, "read">;
   private readonly name: string;
   private readonly salt: number;
   private readonly limit: number;
   private bufferStart = 0;
   private bufferEnd = 0;
 
-  constructor(disk: Disk, name: string, salt: number, limit: number) {
+  constructor(disk: Pick<Disk, "read">, name: string, salt: number, limit: number) {
     this.disk = disk;
     this.name = name;
     this.salt = salt;

@@ -27,7 +27,7 @@ export async function serve(folder, { args = [], token = TOKEN, env } = {}) {
   const post = (path, body, headers = {}) =>
     fetch(url + path, { method: "POST", body, headers: { authorization: `Bearer ${token}`, ...headers } });
   const rows = async (sql) => (await (await post("/v1/sql", sql)).text()).split("\n").filter(Boolean).map(JSON.parse);
-  return { url, collectorUrl, post, rows, stop };
+  return { url, collectorUrl, post, rows, stop, child: server.child, seen: server.seen };
 }
 
 export const rowsOf = async (db, sql, params) => (await db.query(sql, { params, rowMode: "array" })).toArray();

@@ -205,12 +205,17 @@ export class KafkaClient {
   }
 
   /** Of the first committed message at or after a time, else the end. */
-  async offsetAt(topic: string, partition: number, time: number | "earliest" | "latest"): Promise<number> {
+  async offsetAt(
+    topic: string,
+    partition: number,
+    time: number | "earliest" | "latest",
+    isCommitted = true,
+  ): Promise<number> {
     const timestamp = time === "earliest" ? -2n : time === "latest" ? -1n : BigInt(Math.max(0, Math.ceil(time)));
     const partitions = [{ partitionIndex: partition, currentLeaderEpoch: -1, timestamp }];
     const { topics } = await this.ask(() => this.leaderOf(topic, partition), "listOffsetsV2", [
       -1,
-      1,
+      Number(isCommitted),
       [{ name: topic, partitions }],
     ]);
     const offset = Number(topics[0].partitions[0].offset);
@@ -241,7 +246,10 @@ export class KafkaClient {
   }
 }
 
-export async function withClient<T>(address: TopicAddress, work: (client: KafkaClient) => Promise<T>): Promise<T> {
+export async function withClient<T>(
+  address: KafkaAddress & { readonly label: string },
+  work: (client: KafkaClient) => Promise<T>,
+): Promise<T> {
   const client = new KafkaClient(address, address.label);
   return work(client).finally(() => client.close());
 }

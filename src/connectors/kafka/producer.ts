@@ -19,8 +19,6 @@ export interface GroupOffset {
   readonly topic: string;
   readonly partition: number;
   readonly offset: number;
-  /** If set, it commits only while this member is in this generation of the group. */
-  readonly member?: { readonly id: string; readonly generation: number };
 }
 
 const [PRODUCE, ALL_REPLICAS, WRITE_TIMEOUT_MS] = [0, -1, 30_000];
@@ -35,7 +33,7 @@ export class Producer {
   private readonly timeoutMs: number;
   private identity = { producerId: -1n, producerEpoch: -1 };
   private readonly sequences = new Map<string, number>();
-  private isInTransaction = false;
+  private readonly enlisted = new Set<string>();
 
   /** A transaction that is left open holds up its readers for `timeoutMs`. */
   constructor(client: KafkaClient, id: string | undefined, timeoutMs = 60_000) {
@@ -47,19 +45,24 @@ export class Producer {
 
   async start(): Promise<void> {
     this.sequences.clear();
-    this.isInTransaction = false;
+    this.enlisted.clear();
     if (this.id !== undefined)
       this.identity = await this.client.ask(this.coordinator, "initProducerIdV1", [this.id, this.timeoutMs, -1n, -1]);
   }
 
   /** Names the partitions that the transaction will write to. */
   async enlist(topics: ReadonlyMap<string, Iterable<number>>): Promise<void> {
-    if (this.id === undefined || topics.size === 0) return;
-    const own = [...topics].map(([name, partitions]) => ({ name, partitions: [...partitions] }));
+    const own = [...topics]
+      .map(([name, partitions]) => ({
+        name,
+        partitions: [...partitions].filter((index) => !this.enlisted.has(`${name} ${index}`)),
+      }))
+      .filter(({ partitions }) => partitions.length > 0);
+    if (this.id === undefined || own.length === 0) return;
     await this.client.ask(this.coordinator, "addPartitionsToTxnV1", [
       [{ transactionalId: this.id, ...this.identity, verifyOnly: false, topics: own }],
     ]);
-    this.isInTransaction = true;
+    for (const { name, partitions } of own) for (const index of partitions) this.enlisted.add(`${name} ${index}`);
   }
 
   /** Resolves with its first offset once every replica has it. */
@@ -100,8 +103,8 @@ export class Producer {
   async commit(offsets: readonly GroupOffset[] = []): Promise<void> {
     const { client, id, coordinator } = this;
     const { producerId, producerEpoch } = this.identity;
-    if (id === undefined || (!this.isInTransaction && offsets.length === 0)) return;
-    for (const { group, topic, partition, offset, member } of offsets) {
+    if (id === undefined || (this.enlisted.size === 0 && offsets.length === 0)) return;
+    for (const { group, topic, partition, offset } of offsets) {
       await client.ask(coordinator, "addOffsetsToTxnV1", [id, producerId, producerEpoch, group]);
       const topics = [
         {
@@ -114,13 +117,13 @@ export class Producer {
         group,
         producerId,
         producerEpoch,
-        member?.generation ?? -1,
-        member?.id ?? "",
+        -1,
+        "",
         null,
         topics,
       ]);
     }
     await client.ask(coordinator, "endTxnV1", [id, producerId, producerEpoch, true]);
-    this.isInTransaction = false;
+    this.enlisted.clear();
   }
 }

@@ -185,7 +185,15 @@ export class BatchBuilder {
   }
 
   /** The key, whose length is -1 if there is none, and then the value lie in `source`. `headers` are as a record has them. */
-  add(time: number, source: Heap, start: number, keyLength: number, end: number, headers = NO_HEADERS): void {
+  add(
+    time: number,
+    source: Heap,
+    start: number,
+    keyLength: number,
+    end: number,
+    headers = NO_HEADERS,
+    isNull = false,
+  ): void {
     const { out } = this;
     if (this.count === 0) this.firstTime = this.maxTime = time;
     this.maxTime = Math.max(this.maxTime, time);
@@ -206,9 +214,16 @@ export class BatchBuilder {
     putVarint(out, this.count++);
     putVarint(out, keyLength);
     out.append(source, start, valueStart);
-    putVarint(out, end - valueStart);
+    putVarint(out, isNull ? -1 : end - valueStart);
     out.append(source, valueStart, end);
     out.append(headers, 0, headers.used);
+  }
+
+  addMessage(time: number, key: string | undefined, value: Uint8Array | undefined, headers?: Heap): void {
+    const source = heapOf(key ?? "");
+    const keyLength = key === undefined ? -1 : source.used;
+    source.appendBytes(value ?? new Uint8Array(0));
+    this.add(time, source, 0, keyLength, source.used, headers, value === undefined);
   }
 
   /** The batch, which `stampBatch` must finish. The builder is empty afterwards. */
@@ -239,4 +254,25 @@ export function stampBatch(
   batch.writeInt16BE(epoch, EPOCH);
   batch.writeInt32BE(sequence, SEQUENCE);
   batch.writeUInt32BE(checksums().crc32c(batch.subarray(ATTRIBUTES)), CHECKSUM);
+}
+
+export interface Message {
+  readonly offset: number;
+  readonly key: string;
+  /** Undefined for a tombstone. */
+  readonly value: Buffer | undefined;
+}
+
+/** For topics whose messages are few and large. */
+export function messagesOf(batches: readonly FetchedBatch[], label: string): Message[] {
+  const [cursor, messages] = [new RecordCursor(), [] as Message[]];
+  for (const { bytes } of batches) {
+    if (bytes === undefined) continue;
+    for (cursor.open(bytes, label); cursor.next(); ) {
+      const { offset, keyStart, keyLength, valueStart, valueLength } = cursor;
+      const value = valueLength < 0 ? undefined : cursor.bytes.subarray(valueStart, valueStart + valueLength);
+      messages.push({ offset, key: cursor.bytes.toString("utf8", keyStart, keyStart + Math.max(0, keyLength)), value });
+    }
+  }
+  return messages;
 }

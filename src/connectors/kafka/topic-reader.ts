@@ -15,7 +15,7 @@ import { FLOAT_TAG, INT_TAG, TIME_TAG } from "../../data/tags.ts";
 import type { Value } from "../../data/value.ts";
 import type { Decoder } from "../../formats/decoder.ts";
 import { createDecoder } from "../../formats/decoders.ts";
-import type { Layout } from "../../formats/layout.ts";
+import type { TextLayout } from "../../formats/layout.ts";
 import { JSON_LINES } from "../../formats/layout.ts";
 import type { ColumnSource, Plan } from "../../plan/nodes.ts";
 import { once } from "../../plan/relation.ts";
@@ -38,6 +38,8 @@ export interface TopicPayload {
   readonly isHistory: boolean;
   /** Of the partition's earlier messages. */
   readonly latestArrival: number;
+  /** Of the rows of a cluster's stream that are wanted. */
+  readonly minTime?: number | undefined;
   readonly batches: Uint8Array;
 }
 
@@ -54,7 +56,7 @@ export interface TopicReaderSpec {
   readonly input: number;
   readonly label: string;
   /** Without one, each value is the text of the field `raw`. */
-  readonly layout: Layout | undefined;
+  readonly layout: TextLayout | undefined;
   readonly rawField?: string | undefined;
 }
 

@@ -16,6 +16,7 @@ import { Outages } from "../outages.ts";
 import type { SourceRange, SteppedSource } from "../stepped-source.ts";
 import { KafkaClient, noSuchTopic, withClient } from "./client.ts";
 import { FetchedPartition, Fetcher } from "./fetcher.ts";
+import { marksOwnTimes } from "./frame-messages.ts";
 import type { TopicPayload } from "./topic-reader.ts";
 import { NO_MESSAGES } from "./topic-reader.ts";
 
@@ -26,6 +27,11 @@ export interface TopicRange extends SourceRange {
   readonly arrivals: readonly number[];
   /** It ends with its history. */
   readonly isTable: boolean;
+  /** If set, it reads only the partitions that leave this remainder. */
+  readonly share?: { readonly index: number; readonly count: number } | undefined;
+  /** Of a cluster's stream: whether a row has brought its own time, and the least times of history and of live rows. */
+  readonly hasOwnTimes?: boolean;
+  readonly minTimes?: readonly [history: number, live: number];
 }
 
 interface Partition {
@@ -94,6 +100,7 @@ export class TopicSource implements SteppedSource {
   readonly input: number;
   readonly timelineIds: readonly number[];
   position: number;
+  hasOwnTimes: boolean;
   /** A job that has clocks sets it. */
   watermarkOf = (partition: number): number => this.partitions[partition].arrival;
   private readonly address: TopicAddress;
@@ -115,11 +122,17 @@ export class TopicSource implements SteppedSource {
     this.range = range;
     this.options = options;
     this.position = range.position;
-    this.timelineIds = range.historyEnds.map((_, i) => i);
+    this.timelineIds = range.historyEnds.flatMap((_, i) => (this.isOwn(i) ? i : []));
+    this.hasOwnTimes = range.hasOwnTimes === true;
     this.client = new KafkaClient(address, address.label);
     this.fetcher = new Fetcher(this.client, (partition, first) => this.afterExpired(partition, first));
     for (const offset of range.offsets) this.addPartition(offset);
-    if (!range.isTable) this.watchPartitions().catch(() => {});
+    if (!range.isTable && range.minTimes === undefined) this.watchPartitions().catch(() => {});
+  }
+
+  private isOwn(partition: number): boolean {
+    const { share } = this.range;
+    return share === undefined || partition % share.count === share.index;
   }
 
   private addPartition(offset: number): void {
@@ -138,7 +151,7 @@ export class TopicSource implements SteppedSource {
       isIdle: false,
       recent: [],
     });
-    this.fetcher.partitions.add(fetched);
+    if (this.isOwn(index)) this.fetcher.partitions.add(fetched);
     this.fetcher.fill();
   }
 
@@ -168,7 +181,7 @@ export class TopicSource implements SteppedSource {
   }
 
   get hasHistory(): boolean {
-    return this.range.historyEnds.some((end, i) => this.partitions[i].offset < end);
+    return this.range.historyEnds.some((end, i) => this.isOwn(i) && this.partitions[i].offset < end);
   }
 
   get holdsTime(): boolean {
@@ -185,6 +198,7 @@ export class TopicSource implements SteppedSource {
 
   private backlogOf({ fetched, offset }: Partition): number {
     const historyEnd = this.range.historyEnds[fetched.index] ?? 0;
+    if (!this.isOwn(fetched.index)) return 0;
     if (this.range.isTable) return Math.max(0, historyEnd - offset);
     return Math.max(Number(!fetched.isFresh), Math.max(fetched.end, fetched.fetched, historyEnd) - offset);
   }
@@ -193,11 +207,14 @@ export class TopicSource implements SteppedSource {
     return this.partitions.reduce((total, partition) => total + this.backlogOf(partition), 0);
   }
 
-  get status(): { backlog: number; isIdle: boolean }[] {
-    return this.partitions.map((partition) => ({
-      backlog: this.backlogOf(partition),
-      isIdle: partition.isIdle && this.backlogOf(partition) === 0,
-    }));
+  get status(): { index: number; backlog: number; isIdle: boolean }[] {
+    return this.partitions
+      .filter(({ fetched }) => this.isOwn(fetched.index))
+      .map((partition) => ({
+        index: partition.fetched.index,
+        backlog: this.backlogOf(partition),
+        isIdle: partition.isIdle && this.backlogOf(partition) === 0,
+      }));
   }
 
   get rest(): TopicRange {
@@ -205,6 +222,7 @@ export class TopicSource implements SteppedSource {
     return {
       ...this.range,
       position,
+      hasOwnTimes: this.hasOwnTimes,
       offsets: partitions.map(({ offset }) => offset),
       arrivals: partitions.map(({ arrival }) => arrival),
     };
@@ -271,6 +289,7 @@ export class TopicSource implements SteppedSource {
       from,
       isHistory: this.givesHistory,
       latestArrival: partition.arrival,
+      minTime: this.range.minTimes?.[this.givesHistory ? 0 : 1],
       batches: new Uint8Array(buffer, 0, length),
     };
     const now = this.options.now();
@@ -280,6 +299,7 @@ export class TopicSource implements SteppedSource {
       filled += batch.bytes?.length ?? 0;
       partition.arrival = Math.max(partition.arrival, Math.min(now, batch.maxTime));
       partition.offset = batch.nextOffset;
+      this.hasOwnTimes ||= marksOwnTimes(batch.bytes);
     }
     if (length > 0) Object.assign(partition, { busyAt: now, isIdle: false });
     if (recent.push(this.watermarkOf(fetched.index)) > PIECES_AHEAD) recent.shift();

@@ -7,7 +7,7 @@ import { jsonText } from "../../data/convert.ts";
 import { NULL_TAG } from "../../data/tags.ts";
 import { UTC } from "../../data/zone.ts";
 import { isHiddenField } from "../../plan/catalog.ts";
-import type { ColumnSource, Plan } from "../../plan/nodes.ts";
+import type { ColumnSource, Plan, PlanInput } from "../../plan/nodes.ts";
 import type { Piece, ReadResult, SourceReader } from "../../runtime/interfaces.ts";
 import type { Disk } from "../../storage/disk.ts";
 import { APPEND_COLUMN, ARRIVAL_COLUMN, FrameRows, STAMP_COLUMN } from "../../storage/frame-rows.ts";
@@ -43,7 +43,7 @@ const DERIVED_COLUMNS: Partial<Record<ColumnSource["kind"], number>> = {
 export const expiryAt = (now: number, ttl: Interval | undefined): number =>
   ttl ? UTC.add(now, -ttl.count, ttl.unit) : -Infinity;
 
-const columnId = (source: ColumnSource): number =>
+export const columnId = (source: ColumnSource): number =>
   source.kind === "stored" ? source.id : (DERIVED_COLUMNS[source.kind] ?? POSITION_COLUMN);
 
 export class StreamReader implements SourceReader {
@@ -67,8 +67,8 @@ export class StreamReader implements SourceReader {
     { ids, rows, disk }: StreamReader["inputs"][number],
   ): void {
     const reader = new FrameReader(disk, segment, salt, nextOffset);
-    const unread = signColumn === undefined || ids.includes(signColumn) ? [] : [signColumn];
-    rows.clear(age ? [TIME_COLUMN, ARRIVAL_COLUMN, ...unread] : unread);
+    const wanted = { ids, age, signColumn, isHistory };
+    startRows(rows, wanted);
     for (let at = offset; at < nextOffset; ) {
       const frame = reader.frameAt(at);
       if (frame.end > from && frame.first < to) rows.add(reader, frame);
@@ -77,13 +77,7 @@ export class StreamReader implements SourceReader {
     const positions = rows.column(POSITION_COLUMN).numbers;
     if (positions[0] < from || positions[rows.length - 1] >= to)
       rows.retain((row) => positions[row] >= from && positions[row] < to);
-    if (age !== undefined) {
-      const [times, arrivals] = [TIME_COLUMN, ARRIVAL_COLUMN].map((id) => rows.column(id).numbers);
-      rows.retain((row) => times[row] >= age.minTime && times[row] >= expiryAt(arrivals[row], age.ttl));
-    }
-    for (const { tags, numbers } of unread.map((id) => rows.column(id)))
-      rows.retain((row) => tags[row] === NULL_TAG || numbers[row] > 0);
-    if (isHistory && ids.includes(APPEND_COLUMN)) negate(rows.column(APPEND_COLUMN).numbers, rows.length);
+    finishRows(rows, wanted);
   }
 
   read(piece: Piece): ReadResult {
@@ -101,23 +95,44 @@ export class StreamReader implements SourceReader {
     return {
       batch,
       faults: [],
-      placeOf: (row) => ({ line: positions[row], position: positions[row], text: this.textOf(piece.part, batch, row) }),
+      placeOf: (row) => ({
+        line: positions[row],
+        position: positions[row],
+        text: storedText(this.plan.inputs[piece.part], batch, row),
+      }),
     };
   }
+}
 
-  /** The columns that the query reads. */
-  private textOf(input: number, batch: Batch, row: number): string {
-    const { columns } = this.plan.inputs[input];
-    return jsonText(
-      new Map(
-        columns.flatMap(({ ref, source }, i) =>
-          source.kind === "stored" && !isHiddenField(ref.label)
-            ? [[ref.label, cellValue(batch.columns[i], row)] as const]
-            : [],
-        ),
-      ),
-    );
+/** The columns of a row that the query reads. */
+export function storedText({ columns }: PlanInput, batch: Batch, row: number): string {
+  const cells = columns.flatMap(({ ref, source }, i) =>
+    source.kind === "stored" && !isHiddenField(ref.label)
+      ? [[ref.label, cellValue(batch.columns[i], row)] as const]
+      : [],
+  );
+  return jsonText(new Map(cells));
+}
+
+type Wanted = Pick<StreamPayload, "age" | "signColumn" | "isHistory"> & { readonly ids: readonly number[] };
+
+const unreadSigns = ({ ids, signColumn }: Wanted): number[] =>
+  signColumn === undefined || ids.includes(signColumn) ? [] : [signColumn];
+
+export function startRows(rows: FrameRows, wanted: Wanted): void {
+  rows.clear([...(wanted.age ? [TIME_COLUMN, ARRIVAL_COLUMN] : []), ...unreadSigns(wanted)]);
+}
+
+/** Drops the rows that are too old, and retractions that the plan would take for rows. */
+export function finishRows(rows: FrameRows, wanted: Wanted): void {
+  const { ids, age, isHistory } = wanted;
+  if (age !== undefined) {
+    const [times, arrivals] = [TIME_COLUMN, ARRIVAL_COLUMN].map((id) => rows.column(id).numbers);
+    rows.retain((row) => times[row] >= age.minTime && times[row] >= expiryAt(arrivals[row], age.ttl));
   }
+  for (const { tags, numbers } of unreadSigns(wanted).map((id) => rows.column(id)))
+    rows.retain((row) => tags[row] === NULL_TAG || numbers[row] > 0);
+  if (isHistory && ids.includes(APPEND_COLUMN)) negate(rows.column(APPEND_COLUMN).numbers, rows.length);
 }
 
 function negate(numbers: Float64Array, length: number): void {

@@ -1,0 +1,132 @@
+/** The topics of one cluster: their names and settings, and the ways to read and write whole messages. */
+
+import { setTimeout as sleep } from "node:timers/promises";
+import type { KafkaAddress, TopicAddress } from "../connectors/addresses.ts";
+import { KafkaClient, kafkaNameOf } from "../connectors/kafka/client.ts";
+import { Producer } from "../connectors/kafka/producer.ts";
+import { BatchBuilder } from "../connectors/kafka/record-batches.ts";
+import { unreachable } from "../connectors/outages.ts";
+import { HOUR, MINUTE } from "../data/calendar.ts";
+import type { MaterializationRecord, StreamRecord } from "../storage/catalog-store.ts";
+
+export interface TopicPlan {
+  readonly name: string;
+  readonly partitions: number;
+  readonly configs: Readonly<Record<string, string | number>>;
+}
+
+/** A request's rows are one message. */
+const USUAL = {
+  "max.message.bytes": 96 * 2 ** 20,
+  "compression.type": "producer",
+  "message.timestamp.type": "CreateTime",
+  "cleanup.policy": "delete",
+};
+export const KEPT = { ...USUAL, "retention.ms": -1, "segment.bytes": 2 ** 27 };
+export const PASSING = { ...USUAL, "retention.ms": HOUR, "segment.ms": HOUR };
+export const COMPACTED = {
+  ...KEPT,
+  "cleanup.policy": "compact",
+  "segment.ms": 10 * MINUTE,
+  "min.cleanable.dirty.ratio": 0.2,
+  "delete.retention.ms": HOUR,
+};
+const [TOPIC_RESOURCE, SET, ADMIN_TIMEOUT_MS, BROKER_DEFAULT] = [2, 0, 30_000, -1] as const;
+export const BATCH_BYTES = 900_000;
+
+export class Topics {
+  readonly client: KafkaClient;
+  readonly name: string;
+  private readonly address: KafkaAddress;
+
+  constructor(address: KafkaAddress, name: string) {
+    this.address = address;
+    this.name = name;
+    this.client = this.newClient();
+  }
+
+  /** It has connections of its own. */
+  newClient(): KafkaClient {
+    return new KafkaClient(this.address, `Kafka at ${this.address.brokers.map(({ host, port }) => `${host}:${port}`)}`);
+  }
+
+  named(what: string): string {
+    return `${this.name}.${what}`;
+  }
+
+  /** The salt tells apart two nodes' attempts with the same id. */
+  ofStream({ id, salt }: StreamRecord): string {
+    return this.named(`s${id}-${salt.toString(36)}`);
+  }
+
+  ofView({ id, tasks }: MaterializationRecord, what: string): string {
+    return this.named(`v${id}-${tasks?.salt.toString(36)}.${what}`);
+  }
+
+  addressOf(topic: string, label: string, skipsExpired: boolean): TopicAddress {
+    const unused = {
+      format: undefined,
+      start: undefined,
+      key: undefined,
+      compression: "none",
+      hasTransactions: true,
+    } as const;
+    return { ...this.address, ...unused, service: "kafka", topic, label, idleMs: 10_000, skipsExpired };
+  }
+
+  /** Returns its count of partitions, which may be another if it was there already. */
+  async create({ name, partitions, configs }: TopicPlan): Promise<number> {
+    const { client } = this;
+    const own = Object.entries(configs).map(([key, value]) => ({ name: key, value: String(value) }));
+    const topic = { name, numPartitions: partitions, replicationFactor: BROKER_DEFAULT, assignments: [], configs: own };
+    await client
+      .ask(client.anyBroker, "createTopicsV4", [[topic], ADMIN_TIMEOUT_MS, false], "admin")
+      .catch((error) => kafkaNameOf(error) === "TOPIC_ALREADY_EXISTS" || Promise.reject(error));
+    for (let tries = 0; ; tries++, await sleep(20)) {
+      const count = await client.partitionCount(name);
+      if (count !== undefined) return count;
+      if (tries > 500) throw unreachable(client.label, `the topic ${name} has not appeared`);
+    }
+  }
+
+  async configure({ name, configs }: TopicPlan): Promise<void> {
+    const own = Object.entries(configs).map(
+      ([key, value]) => ({ name: key, configOperation: SET, value: String(value) }) as const,
+    );
+    await this.client.ask(
+      this.client.anyBroker,
+      "incrementalAlterConfigsV0",
+      [[{ resourceType: TOPIC_RESOURCE, resourceName: name, configs: own }], false],
+      "admin",
+    );
+  }
+
+  /** A topic that is left behind takes only room. */
+  async remove(topics: readonly TopicPlan[]): Promise<void> {
+    if (topics.length > 0)
+      await this.client
+        .ask(this.client.anyBroker, "deleteTopicsV3", [topics.map(({ name }) => ({ name })), ADMIN_TIMEOUT_MS], "admin")
+        .catch(() => {});
+  }
+
+  async trim(topic: string, partitionIndex: number, offset: number): Promise<void> {
+    const request = [{ name: topic, partitions: [{ partitionIndex, offset: BigInt(offset) }] }];
+    await this.client.ask(
+      () => this.client.leaderOf(topic, partitionIndex),
+      "deleteRecordsV1",
+      [request, ADMIN_TIMEOUT_MS],
+      "admin",
+    );
+  }
+
+  /** Outside any transaction. Returns its offset. */
+  post(topic: string, partition: number, key: string | undefined, value: Uint8Array | undefined): Promise<number> {
+    return new Producer(this.client, undefined).send(topic, partition, batchOfMessage(key, value));
+  }
+}
+
+export function batchOfMessage(key: string | undefined, value: Uint8Array | undefined): Buffer {
+  const builder = new BatchBuilder();
+  builder.addMessage(Date.now(), key, value);
+  return builder.take();
+}

@@ -1,0 +1,143 @@
+// What a cluster does, on a real broker and with nothing going wrong.
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { connect } from "../../src/index.ts";
+import { tidemark } from "../support/cli.mjs";
+import { clusterOn } from "../support/cluster.mjs";
+import { eventually, readings, sorted, windowSql, windowsOf } from "../support/jobs.mjs";
+import { newFolder, TOKEN } from "../support/server.mjs";
+import { startKafka } from "../support/services.mjs";
+import { track } from "../support/tracking.mjs";
+
+let kafka;
+beforeAll(async () => {
+  kafka = await startKafka();
+});
+afterAll(() => kafka?.stop());
+
+const topicsOf = async ({ name }) =>
+  (await kafka.admin((admin) => admin.listTopics()))
+    .filter((topic) => topic.startsWith(name))
+    .map((topic) => topic.replace(/^\w+\.|\d+-\w+/g, ""));
+const twoNodes = async (cluster) => Promise.all([cluster.add(), cluster.add()]);
+
+test("of conflicting statements on two nodes one wins, and the others all take effect", async () => {
+  const cluster = clusterOn(kafka);
+  const [a, b] = await twoNodes(cluster);
+  for (let i = 0; i < 4; i++) {
+    const outcomes = await Promise.all([
+      a.values(`create stream s${i} (a int8)`),
+      b.values(`create stream s${i} (b int8)`),
+    ]);
+    expect(outcomes.flat()).toEqual([`s${i} exists already`]);
+    expect(await a.values(`describe s${i}`)).toEqual(await b.values(`describe s${i}`));
+  }
+  await Promise.all([a.values("drop stream s0; drop stream s1"), b.values("drop stream s2; create stream t (v int8)")]);
+  expect((await (await cluster.add()).values("show streams")).map(([name]) => name)).toEqual([
+    "events",
+    "failed_events",
+    "s3",
+    "t",
+  ]);
+  await eventually(async () => (await topicsOf(cluster)).filter((topic) => topic === "s").length, 4);
+});
+
+test("rows and tracker events that go to one node are read on another, and retries count once", async () => {
+  const [a, b] = await twoNodes(clusterOn(kafka));
+  await a.values("create stream kv (k string, v int32) primary key k settings shards = 3; create stream s (v int32)");
+  const db = await connect(b.url, { token: TOKEN });
+  const live = await db.query("select sum(v) as total from tumble(s, 1s) group by window_end");
+  await a.values("insert into kv values ('a', 1), ('b', 2), ('c', 3); insert into kv values ('a', 4)");
+  expect(await b.values("select k, v from table(kv) order by k")).toEqual([
+    ["a", 4],
+    ["b", 2],
+    ["c", 3],
+  ]);
+  const answers = await Promise.all(
+    [a, b].map(async (node) => (await node.post("/v1/streams/s/events", '{"v":7}', { "idempotency-key": "k" })).json()),
+  );
+  expect(answers.map(({ duplicate }) => duplicate).sort()).toEqual([false, true]);
+  expect((await live.next()).value).toEqual({ total: 7 });
+  const events = [{ eid: "00000000-0000-4000-8000-000000000001" }];
+  await Promise.all([track(a.url, events), track(b.url, events)]);
+  await a.stop();
+  await track(b.url, events);
+  expect(await b.values("select count() from table(events)")).toEqual([[1]]);
+  await db.close();
+});
+
+test("a view whose keys match its stream's needs no exchange; one that differs gets INTO n, which is trimmed", async () => {
+  const cluster = clusterOn(kafka);
+  const [a, b] = await twoNodes(cluster);
+  const regrouped = windowSql("(select * from s partition by v into 2)", "1m")
+    .replace("select k,", "select v,")
+    .replace("by k,", "by v,");
+  expect(
+    await a.values(`create stream s (n int64, k string, v int32, t datetime64(3)) settings shards = 3, sharding_expr = 'length(k) + to_int32(substr(k, 2))';
+    create materialized view same as ${windowSql("s", "1m")} settings delay = '2s';
+    create materialized view other as ${regrouped} settings delay = '2s'`),
+  ).toEqual([]);
+  const rows = readings(20_000);
+  await cluster.send("s", rows, "1");
+  await cluster.send(
+    "s",
+    Array.from({ length: 9 }, (_, i) => ({ k: `d${i}`, v: 0, t: 1.79e12 })),
+    "2",
+  );
+  await b.post("/v1/idle");
+  expect(sorted(await b.values("select k, e, n, total from table(same)"))).toEqual(sorted(windowsOf(rows, 60_000)));
+  expect(await b.values("select sum(n) from table(other)")).toEqual([[rows.length]]);
+  expect((await topicsOf(cluster)).filter((topic) => topic.includes("exchange"))).toEqual(["v.exchange1"]);
+  expect(
+    await b.values(
+      "select name, count(), count(distinct node), max(backlog) from system.queries where kind = 'view' group by name order by name",
+    ),
+  ).toEqual([
+    ["other", 5, 2, 0],
+    ["same", 3, 2, 0],
+  ]);
+  const { stdout } = await tidemark(newFolder(), ["explain", "--view", "other", "--url", a.url], {
+    env: { TIDEMARK_TOKEN: TOKEN },
+  });
+  expect(stdout).toMatch(/stage 2: 2 shards, [\d.]+ cores, skew 1.\d.* suggested INTO 1/);
+  const [exchange] = (await kafka.admin((admin) => admin.listTopics())).filter(
+    (topic) => topic.startsWith(cluster.name) && topic.includes("exchange"),
+  );
+  await eventually(() => kafka.kcat(["-C", "-t", exchange, "-e", "-f", "%o "]), "");
+});
+
+test("an idle partition stops holding time back, though another node reads it", async () => {
+  const cluster = clusterOn(kafka);
+  const [a] = await twoNodes(cluster);
+  await kafka.createTopic("uneven", 4);
+  await a.values(`create external stream s (k string, v int32, t datetime64(3)) settings url = 'kafka://${kafka.brokers}/uneven?idle_timeout=1s';
+    create materialized view m as ${windowSql("s", "10s")} settings late_policy = 'drop'`);
+  await kafka.kcat(["-P", "-t", "uneven", "-p", "2"], '{"k":"a","v":1,"t":1}\n{"k":"a","v":1,"t":11}\n');
+  await eventually(() => a.values("select k, e, n from table(m)"), [["a", 10_000, 1]]);
+  await kafka.kcat(["-P", "-t", "uneven", "-p", "0"], '{"k":"a","v":1,"t":2}\n');
+  await eventually(() => a.values("select stream from table(_tp_late)"), [["s, partition 0"]]);
+});
+
+test("state larger than a message moves to another node, and a checkpoint writes only what changed", async () => {
+  const cluster = clusterOn(kafka);
+  const a = await cluster.add();
+  await a.values(
+    "create stream s (k string, v int64); create materialized view m as select k, sum(v) as total from s group by k having total > 1 emit on update",
+  );
+  await a.values("insert into s select 'key ' || number, 1 from numbers(400000)");
+  await a.post("/v1/idle");
+  await a.values("insert into s values ('key 5', 1)");
+  await eventually(() => a.values("select k, total from table(m)"), [["key 5", 2]]);
+  const written = async () => Number(/(\d+) in the last/.exec((await a.values("explain view m")).at(-1))[1]);
+  await eventually(async () => (await written()) < 500_000, true);
+  expect((await a.rows("show views"))[0].state_bytes).toBeGreaterThan(10_000_000);
+  await a.stop();
+  const b = await cluster.add();
+  await b.values("insert into s values ('key 399999', 2)");
+  await eventually(
+    () => b.values("select k, total from table(m)"),
+    [
+      ["key 5", 2],
+      ["key 399999", 3],
+    ],
+  );
+});
