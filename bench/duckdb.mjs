@@ -24,6 +24,8 @@ export async function openDuckDb() {
       return { seconds: (performance.now() - begun) / 1000 };
     },
 
+    count: async () => Number((await rowsOf("select count(*) from expected"))[0][0]),
+
     /**
      * Throws unless a file of JSON Lines holds just the rows of the last query timed.
      * Where not all of it can be compared, `summary` is a query that reduces its rows, named `actual`, to what can.

@@ -1,9 +1,11 @@
 // Kafka in and PostgreSQL out, with each service on the same cores.
+
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { POSTGRES_PASSWORD, startKafka, startPostgres } from "../test/support/services.mjs";
+import { benchCluster } from "./cluster.mjs";
 import { flinkCells, kafkaConnector, timeFlink } from "./flink.mjs";
 import { best, round } from "./measure.mjs";
 import { QUERIES } from "./queries.mjs";
@@ -12,7 +14,7 @@ import { secondsOf } from "./serving.mjs";
 import { CLI, timeNode } from "./tidemark.mjs";
 
 /** Sprays the readings over four partitions, in an order that has nothing to do with their keys. */
-export async function loadReadings(kafka, path) {
+async function loadReadings(kafka, path) {
   const url = await kafka.createTopic("readings", 4);
   await kafka.kcat([
     "-P",
@@ -28,29 +30,30 @@ export async function loadReadings(kafka, path) {
   return url;
 }
 
-async function benchKafka({ data, rows, runs, duckdb, output, flink }) {
-  const inputs = readingsInputs(data, "json", rows);
+async function benchRun({ rows, runs, duckdb, output, flink }, url, input) {
+  const sql = QUERIES.tumble.tidemark.replace("(r,", "(table(r),");
+  const args = [CLI, "run", "-e", sql, "-i", `r=${url}`, "--event-time", "ts", "--set", "delay=2s", "-o", output];
+  const [{ seconds, megabytes }] = await best([() => timeNode(args)], runs);
+  await duckdb.check(output);
+  const job = { inputs: { r: input }, queries: { tumble: QUERIES.tumble.flink }, warmUp: QUERIES.filter.flink };
+  const peer = flink && (await timeFlink(flink, { ...job, settings: kafkaConnector() }));
+  const cells = {
+    seconds: round(seconds, 2),
+    "readings/s": Math.round(rows / seconds),
+    "peak MB": Math.round(megabytes),
+  };
+  console.table({ "kafka tumble": { ...cells, ...(peer && flinkCells(peer.tumble, seconds)) } });
+}
+
+async function benchKafka(bench) {
+  const inputs = readingsInputs(bench.data, "json", bench.rows);
   const kafka = await startKafka({ isTuned: true });
   try {
     const url = await loadReadings(kafka, inputs.r.path);
-    const sql = QUERIES.tumble.tidemark.replace("(r,", "(table(r),");
-    const args = [CLI, "run", "-e", sql, "-i", `r=${url}`, "--event-time", "ts", "--set", "delay=2s", "-o", output];
-    const [{ seconds, megabytes }] = await best([() => timeNode(args)], runs);
-    await duckdb.time(QUERIES.tumble.duckdb, inputs);
-    await duckdb.check(output);
-    const job = {
-      inputs: { r: { ...inputs.r, brokers: kafka.brokers, topic: "readings" } },
-      settings: flink && kafkaConnector(),
-    };
-    const peer =
-      flink &&
-      (await timeFlink(flink, { ...job, queries: { tumble: QUERIES.tumble.flink }, warmUp: QUERIES.filter.flink }));
-    const cells = {
-      seconds: round(seconds, 2),
-      "readings/s": Math.round(rows / seconds),
-      "peak MB": Math.round(megabytes),
-    };
-    console.table({ "kafka tumble": { ...cells, ...(peer && flinkCells(peer.tumble, seconds)) } });
+    const input = { ...inputs.r, brokers: kafka.brokers, topic: "readings" };
+    await bench.duckdb.time(QUERIES.tumble.duckdb, inputs);
+    if (bench.isChosen("kafka tumble")) await benchRun(bench, url, input);
+    if (bench.isChosen("kafka cluster")) await benchCluster(bench, kafka, input);
   } finally {
     await kafka.stop();
   }
@@ -112,6 +115,6 @@ async function benchPostgres({ data, rows: all, runs }) {
 }
 
 export async function benchServices(bench) {
-  if (bench.isChosen("kafka tumble")) await benchKafka(bench);
+  if (["kafka tumble", "kafka cluster"].some(bench.isChosen)) await benchKafka(bench);
   if (bench.isChosen("postgres")) await benchPostgres(bench);
 }

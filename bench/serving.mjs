@@ -45,10 +45,11 @@ export async function paced(items, gapMs, send) {
   await Promise.all(sent);
 }
 
-export async function withServer(folder, work) {
+export async function withServer(folder, work, options = []) {
   const env = { ...process.env, TIDEMARK_TOKEN: TOKEN };
-  const args = [CLI, "serve", "--data", folder, "--port", "0", "--log-level", "error"];
+  const args = [CLI, "serve", "--data", folder, "--port", "0", "--log-level", "error", ...options];
   const child = spawn(process.execPath, args, { env, stdio: ["ignore", "pipe", "inherit"] });
+  const exited = once(child, "exit");
   try {
     const [url] = /http:[^;]+/.exec(await once(child.stdout, "data"));
     const post = async (body) => {
@@ -62,6 +63,6 @@ export async function withServer(folder, work) {
     return await work({ db: await connect(url, { token: TOKEN }), post, url, pid: child.pid });
   } finally {
     child.kill("SIGKILL");
-    await once(child, "exit");
+    await exited;
   }
 }

@@ -377,7 +377,7 @@ describe("explain", () => {
     expect(await explained(sql)).toMatchInlineSnapshot(`
       "Stage 1: pieces of the input, on 2 threads
         read      r (r.ndjson, JSON): t, EventEnqueuedUtcTime, device, v
-        watermark on t, delay 2s; a timeline for each file
+        watermark on t, delay 2s; a timeline for each file or stream
         filter    v > 0
         aggregate partial AVG(v) by device, tumbling 1m (start, end] on t
         exchange  hash(device) into 10 shards
@@ -386,7 +386,7 @@ describe("explain", () => {
         receive   from stage 1
         aggregate final AVG(v) by device, tumbling 1m (start, end] on t
         state     one entry per group and slice of time, until its windows close
-        write     output (out/, a file and a writer for each shard): device, a
+        write     output (out/, 10 writers): device, a
 
       The planner
         dropped a second exchange by hash(device) into 10 shards: the rows have that scheme already

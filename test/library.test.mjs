@@ -1,5 +1,5 @@
 // The API, in this process and through a server.
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { connect, open } from "../src/index.ts";
 import { newFolder, rowsOf, rowsSoFar, serve, TOKEN } from "./support/server.mjs";
 
@@ -144,4 +144,14 @@ describe.each(Object.keys(WAYS))("%s", (way) => {
     expect(await rowsSoFar(db, eager)).toHaveLength(600);
     for (let v = 0; v < 600; v++) expect((await stalled.next()).value[1]).toBe(v);
   });
+});
+
+test("time does not go back with the host's clock", async () => {
+  const db = await open();
+  await db.exec("create stream s (v int8); insert into s values (1)");
+  const stepped = vi.spyOn(Date, "now").mockReturnValue(Date.now() - 3_600_000);
+  await db.insert("s", [{ v: 2 }]).finally(() => stepped.mockRestore());
+  const [[first], [second]] = await rowsOf(db, "select _tp_time from table(s) order by v");
+  expect(second.getTime()).toBeGreaterThanOrEqual(first.getTime());
+  await db.close();
 });

@@ -229,8 +229,7 @@ export class StreamJob {
       },
       onRound: (rejected, late) => {
         activity.counts.rejected += rejected.length;
-        if (this.consumer.isFull?.() && !this.needsCommitOrder)
-          for (const source of this.sources) source.allow(0, 0, false);
+        if (this.consumer.isFull?.() && !this.needsCommitOrder) this.stopReading();
         return this.consumer.hear(rejected, late);
       },
     });
@@ -470,6 +469,10 @@ export class StreamJob {
     }
   }
 
+  private stopReading(): void {
+    for (const source of this.sources) source.allow(0, 0, false);
+  }
+
   private async read(limits: readonly number[], stopsAtAppends: boolean): Promise<void> {
     const { sources, periodMs } = this;
     const lanes = this.threads.laneCount > 1 && this.backlog > 0 ? this.threads.laneCount : this.wantedLanes();
@@ -479,6 +482,8 @@ export class StreamJob {
     this.allow(limits, ROWS_PER_STEP * (lanes > 1 ? 8 * lanes : 1), stopsAtAppends);
     this.hasNews = false;
     await this.job.settle(this.needsCommitOrder ? "step" : "none");
+    // Rows that come from now on must not slip into a pulse or a checkpoint.
+    this.stopReading();
     await this.announce();
     const hasMoved = (input: number) => sources[input].position > before[input];
     this.isHeldUp = !sources.some((_, i) => hasMoved(i));

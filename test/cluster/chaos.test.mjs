@@ -41,7 +41,7 @@ test("views end as on a single node, with no row lost or doubled", { timeout: 30
   let [count, isLoading] = [0, true];
   const send = async (stream, rows) => {
     await single.insert(stream, rows);
-    await cluster.send(stream, rows, `${stream} ${count}`);
+    await cluster.send(stream, rows, `${stream} ${rows[0].n}`);
   };
   const load = (async () => {
     for (; isLoading; await sleep(30)) {

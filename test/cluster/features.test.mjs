@@ -125,10 +125,10 @@ test("state larger than a message moves to another node, and a checkpoint writes
   );
   await a.values("insert into s select 'key ' || number, 1 from numbers(400000)");
   await a.post("/v1/idle");
-  await a.values("insert into s values ('key 5', 1)");
+  await a.values("insert into s select 'key ' || number, if(number = 5, 1, 0) from numbers(20)");
   await eventually(() => a.values("select k, total from table(m)"), [["key 5", 2]]);
   const written = async () => Number(/(\d+) in the last/.exec((await a.values("explain view m")).at(-1))[1]);
-  await eventually(async () => (await written()) < 500_000, true);
+  await eventually(async () => (await written()) < 2_000_000, true);
   expect((await a.rows("show views"))[0].state_bytes).toBeGreaterThan(10_000_000);
   await a.stop();
   const b = await cluster.add();

@@ -1,6 +1,8 @@
 // Kafka in and out, against a real broker and with kcat as the other side.
+
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { open } from "../../src/index.ts";
 import { tidemark } from "../support/cli.mjs";
@@ -110,6 +112,19 @@ test("each partition is a timeline; an idle one stops holding time back, and a n
     { e: 30, n: 2 },
   ]);
   expect((await running.stop("SIGINT")).stderr).toContain("1 row late");
+});
+
+test("a partition with unread rows is never idle, however long the reader of the results stalls", async () => {
+  const url = await kafka.createTopic("stalled", 2);
+  await send("stalled", 0, readings(200_000));
+  await send("stalled", 1, [{ n: -1, t: EPOCH + 86_400_000 }]);
+  const sql = "select n, count(*) as c from tumble(input, t, 1s) group by n, window_end settings delay = '2s'";
+  const running = job(["-i", `${url}?idle_timeout=100ms`, "-e", sql, "--set", "batch_bytes=64KB"]);
+  running.child.stdout.pause();
+  await sleep(2000);
+  running.child.stdout.resume();
+  await eventually(() => linesOf(running.seen.stdout).length, 200_000);
+  expect((await running.stop("SIGINT")).stderr).not.toContain("late");
 });
 
 test("keys are partitioned as the Java client does it, and rows keep their event time", async () => {

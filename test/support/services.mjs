@@ -47,6 +47,7 @@ function service(folder, command, args, options, isReady) {
   const signal = (name) => child?.exitCode === null && child.signalCode === null && process.kill(-child.pid, name);
   process.once("exit", () => signal("SIGKILL"));
   const own = {
+    pid: () => child.pid,
     async start() {
       const descriptor = openSync(log, "w");
       child = spawn(command, args, {
