@@ -1,3 +1,5 @@
+import { readFileSync } from "node:fs";
+
 // Each entry is one file. That starts in a third of the time of the modules, and V8 folds
 // the constants of one scope into its code, whereas it loads an imported one at every use.
 const bundle = (input, file) => ({
@@ -7,7 +9,29 @@ const bundle = (input, file) => ({
   output: { file, format: file.endsWith(".cjs") ? "cjs" : "esm", codeSplitting: false, dynamicImportInCjs: false },
 });
 
+const CONSOLE_FILES = {
+  "index.html": ["console/index.html"],
+  "console.svg": ["console/icon.svg"],
+  "console.css": ["node_modules/uplot/dist/uPlot.min.css", "console/theme.css", "console/style.css"],
+};
+
+const webConsole = {
+  input: "./console/main.tsx",
+  platform: "browser",
+  tsconfig: "./console/tsconfig.json",
+  output: { dir: "dist/console", entryFileNames: "console.js", minify: true },
+  plugins: {
+    name: "console-files",
+    generateBundle() {
+      for (const [fileName, parts] of Object.entries(CONSOLE_FILES))
+        this.emitFile({ type: "asset", fileName, source: parts.map((path) => readFileSync(path, "utf8")).join("\n") });
+    },
+  },
+};
+
 export default [
+  webConsole,
+  bundle("./src/cli/demo.ts", "dist/cli/demo.cjs"),
   bundle("./src/cli/main.ts", "dist/cli/main.cjs"),
   bundle("./src/cli/serve.ts", "dist/cli/serve.cjs"),
   bundle("./src/cli/shell.ts", "dist/cli/shell.cjs"),

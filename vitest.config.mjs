@@ -1,3 +1,10 @@
-export default {
-  test: { include: ["test/**/*.test.mjs"], testTimeout: 120_000, execArgv: ["--disable-warning=TidemarkWarning"] },
-};
+// Tests that need more than Node are in folders of their own, which a mode picks.
+export default ({ mode }) => ({
+  test: {
+    include: [mode === "test" ? "test/*.test.mjs" : `test/${mode}/*.test.mjs`],
+    fileParallelism: mode === "test",
+    testTimeout: 120_000,
+    hookTimeout: 300_000,
+    execArgv: ["--disable-warning=TidemarkWarning"],
+  },
+});

@@ -99,6 +99,14 @@ program
     process.exitCode = await (bundled("serve") as typeof import("./serve.ts")).serve(flags, version);
   });
 
+program
+  .command("demo")
+  .description("watch a simulated taxi fleet, with wrong clocks and late events, on a throwaway server")
+  .option("--port <n>", "to listen on; 0 picks a free one", "7878")
+  .action(async ({ port }) => {
+    process.exitCode = await (bundled("demo") as typeof import("./demo.ts")).demo(port, version);
+  });
+
 const FOR_TOKEN = "the server's folder, for its token, unless TIDEMARK_TOKEN is set";
 const OR_ALONE = `${FOR_TOKEN}; without --url, it is opened here if no server has it`;
 const tools = () => bundled("tools") as typeof import("./tools.ts");

@@ -13,6 +13,7 @@ import { newSecret } from "../database/tokens.ts";
 import { CollectorRoute } from "../server/collector-route.ts";
 import { closeConnectionsSoon, httpServer } from "../server/http-server.ts";
 import { createServer } from "../server/server.ts";
+import { announceConsole } from "./console-link.ts";
 import type { ServeFlags } from "./flags.ts";
 import { SUCCEEDED } from "./flags.ts";
 import { reportFailure } from "./messages.ts";
@@ -46,7 +47,7 @@ function collectorOf(
   version: string,
 ): Collector {
   for (const path of paths)
-    if (!/^\/(?!v1\/|(health|metrics|openapi\.json)$)[!-~]+$/.test(path) || /[?#]/.test(path))
+    if (!/^\/(?!v1\/|(health|metrics|openapi\.json|console\.\w+)$)[!-~]+$/.test(path) || /[?#]/.test(path))
       fail("usage", `--collector-path ${path} is not a free path such as /com.acme/t`);
   if (!/^[\w.-]*$/.test(cookieDomain)) fail("usage", "--cookie-domain is a name such as example.com");
   return new Collector(engine, {
@@ -75,8 +76,15 @@ async function listenAlone(
   };
 }
 
+/** What runs beside a server, from when it listens. */
+export type Companion = (server: { url: string; token: string; collector: Collector }) => Promise<void>;
+
 /** Serves until a signal comes, and returns the exit status. */
-export async function serve(flags: ServeFlags, version: string): Promise<number> {
+export async function serve(
+  flags: ServeFlags,
+  version: string,
+  companion: Companion = announceConsole,
+): Promise<number> {
   const { data, host, threads, logLevel, allowJavascript, collectorPort, collectorHost } = flags;
   const stopping = Promise.race(["SIGINT", "SIGTERM"].map((signal) => once(process, signal)));
   try {
@@ -104,6 +112,7 @@ export async function serve(flags: ServeFlags, version: string): Promise<number>
       process.stdout.write(
         `Tidemark is listening on ${url}; ${alone ? `its collector on ${alone.url}; ` : ""}its token is in ${source}\n`,
       );
+      await companion({ url, token: readToken(data), collector });
       await stopping;
       app.log.info("shutting down");
       await Promise.all([app.close(), alone?.close()]);

@@ -6,6 +6,7 @@ import type { FastifyRequest } from "fastify";
 import iconv from "iconv-lite";
 import { fail, TidemarkError } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
+import type { Upload } from "../database/files/uploads.ts";
 import { checkRequestSize } from "../database/wire.ts";
 
 /** Reads request bodies, within one limit for each and another for all that are on their way in. */
@@ -68,6 +69,12 @@ export function bodyOf({ body = Buffer.alloc(0), headers }: FastifyRequest): Buf
   if (!iconv.encodingExists(charset)) fail("bad_encoding", `there is no charset ${charset}`);
   return Buffer.from(iconv.decode(bytes, charset));
 }
+
+/** The bytes as they came, since the readers of files detect the encoding. */
+export const uploadOf = ({ body = Buffer.alloc(0), query }: FastifyRequest): Upload => ({
+  name: String((query as { filename?: unknown }).filename ?? "the file"),
+  bytes: body as Buffer,
+});
 
 export const mediaTypeOf = ({ headers }: FastifyRequest): string =>
   (headers["content-type"] ?? "").split(";")[0].trim().toLowerCase();

@@ -14,6 +14,12 @@ const refusal = {
   },
 };
 
+const upload = {
+  security,
+  querystring: { type: "object", properties: { filename: TEXT.schema } },
+  body: { content: { "application/octet-stream": TEXT } },
+};
+
 export const DESCRIPTIONS = {
   health: { summary: "Whether the server is up" },
   metrics: { summary: "Prometheus metrics", security },
@@ -54,6 +60,9 @@ export const DESCRIPTIONS = {
     },
     body: { content: { "application/x-ndjson": TEXT } },
   },
+  preview: { summary: "Detects a file's format, and gives its columns and first rows", ...upload },
+  file: { summary: "Stores the good rows of a file, and says why the others were rejected", ...upload },
+  functions: { summary: "The functions that SQL can call, with their parameters and summaries", security },
   replay: {
     summary:
       "Tries failed events again: those that meet the condition `where`, with their payload as the expression `payload` gives it",

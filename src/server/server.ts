@@ -7,12 +7,15 @@ import { replayFailures } from "../collector/replay.ts";
 import { fail } from "../data/errors.ts";
 import { Turns } from "../data/turns.ts";
 import type { Engine } from "../database/engine.ts";
+import { previewUpload, storeUpload } from "../database/files/uploads.ts";
 import { importRows } from "../database/imports.ts";
 import { rowsFromWire, TYPED_JSON } from "../database/wire.ts";
 import { type Access, gateOf } from "./access.ts";
-import { Bodies, bodyOf, mediaTypeOf, readJson } from "./bodies.ts";
+import { Bodies, bodyOf, mediaTypeOf, readJson, uploadOf } from "./bodies.ts";
 import type { CollectorRoute } from "./collector-route.ts";
+import { serveConsole } from "./console-route.ts";
 import { failureOf } from "./failures.ts";
+import { functionList } from "./function-list.ts";
 import { closeConnectionsSoon, httpServer } from "./http-server.ts";
 import { metricsOf } from "./metrics.ts";
 import { DESCRIPTIONS } from "./route-descriptions.ts";
@@ -121,6 +124,12 @@ export async function createServer(engine: Engine, options: ServerOptions): Prom
       bodyOf(request),
     );
   });
+  app.post("/v1/files/preview", route("preview", "ingest"), (request) => previewUpload(uploadOf(request)));
+  app.post("/v1/streams/:name/files", route("file", "ingest"), (request) =>
+    storeUpload(engine.writable({ text: (request.params as { name: string }).name }), uploadOf(request)),
+  );
+  app.get("/v1/functions", route("functions", "read"), async () => functionList(engine));
+  serveConsole(app);
   const replays = new Turns();
   app.post("/v1/failed-events/replay", route("replay"), (request) => {
     const { where, payload } = readJson(request, (text): Replay => ({ ...JSON.parse(text || "{}") }));
