@@ -8,7 +8,7 @@ import { connect } from "../dist/library/index.js";
 import { LINES, readingsOf } from "./readings.mjs";
 import { CLI } from "./tidemark.mjs";
 
-const TOKEN = "benchmark";
+export const TOKEN = "benchmark";
 export const STREAM = `create stream r (ts datetime64(3), device string, region string, visitor int64, reading float64,
   status int32, path string) settings event_time_column = 'ts'`;
 export const BATCH_ROWS = 5000;

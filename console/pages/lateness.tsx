@@ -42,7 +42,7 @@ export function Lateness({
   });
   const needs = Object.entries(SHARES).map(([label, share]) => `${spelled(covering(disorder, share))} for ${label}`);
   return (
-    <Card title="Lateness" note="How far each row is behind the latest time before it. Slide to try a delay.">
+    <Card title="Lateness" note="How far rows are behind the latest time. Slide to try a delay.">
       <Bars label="Rows by lateness" bars={bars} showsTail />
       <input
         type="range"

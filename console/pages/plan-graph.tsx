@@ -1,6 +1,7 @@
 import { compact, count, counted, percent, sum } from "../format.ts";
 import { type Polled, rateOf } from "../hooks.ts";
 import { Bars } from "../parts/bars.tsx";
+import { Table } from "../parts/basics.tsx";
 import { type HotKey, loadNumberOf, routingOf, type ShardRow, type Stage } from "../plan.ts";
 
 type Load = Polled<{ readonly shards: readonly ShardRow[]; readonly hotKeys: readonly HotKey[] }>;
@@ -23,12 +24,18 @@ function Exchange({ sender, stages, load }: GraphProps & { sender: Stage }) {
     );
   const hottest = load.data?.hotKeys.find(({ stage }) => stage === number);
   const mean = sum(rows) / rows.length;
-  const bars = shards.map(({ shard, node, rows, backlog }) => ({
+  const bars = shards.map(({ shard, rows }) => ({
     label: String(shard),
     value: rows,
     tone: rows > 2 * mean ? ("late" as const) : undefined,
-    title: `Shard ${shard}${node ? ` on ${node}` : ""}: ${counted(rows, "row")}, ${rate((each) => each.shard === shard && each.node === node)}/s, backlog ${count(backlog)}`,
+    title: `Shard ${shard}: ${counted(rows, "row")}`,
   }));
+  const figures = shards.map(({ shard, node, rows, backlog }) => [
+    node ? `${shard} on ${node}` : shard,
+    rate((each) => each.shard === shard && each.node === node),
+    compact(backlog),
+    percent(rows / (mean * shards.length)),
+  ]);
   return (
     <div class="exchange">
       <h3>Exchange</h3>
@@ -49,6 +56,10 @@ function Exchange({ sender, stages, load }: GraphProps & { sender: Stage }) {
               Hottest key <b>{hottest.key}</b>, {percent(hottest.share)}
             </p>
           )}
+          <details>
+            <summary>Each shard</summary>
+            <Table label="Shards" heads={["Shard", "Rows/s", "Backlog", "Share"]} rows={figures} />
+          </details>
         </>
       )}
     </div>

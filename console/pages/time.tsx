@@ -3,7 +3,7 @@ import { DAY, HOUR, MINUTE, SECOND } from "../../src/data/calendar.ts";
 import { spelled } from "../../src/database/lateness.ts";
 import { EVENT_TIME_FIELD } from "../../src/plan/catalog.ts";
 import { rowsOf } from "../api.ts";
-import { listAll, quoted, type Timeline } from "../catalog.ts";
+import { listAll, quoted, type StreamInfo, type Timeline } from "../catalog.ts";
 import { counted } from "../format.ts";
 import { useOnce, usePolled } from "../hooks.ts";
 import { Card, Empty, Failure, Heading, type PageProps, Table, Tabs } from "../parts/basics.tsx";
@@ -29,14 +29,17 @@ async function delayOf(stream: string, view: string | undefined): Promise<number
   return unit ? Number(number) * UNITS[unit] : 0;
 }
 
+const NoRows = ({ stream }: { stream: string }) => (
+  <Empty>{stream} has no stored rows yet. Once it has, this page shows how late they come.</Empty>
+);
+
 function Timing({ stream, time, view }: { stream: string; time: string; view: string | undefined }) {
   const { data, error } = usePolled(() => timingOf(stream, time), time, 1500);
   const usual = useOnce(() => delayOf(stream, view)).data;
   const [tried, setTried] = useState<number | undefined>(undefined);
   const delayMs = tried ?? usual ?? 0;
   if (data === undefined) return error ? <Failure error={error} /> : <Empty>Measuring…</Empty>;
-  if (data.arrivals.length === 0)
-    return <Empty>{stream} has no stored rows yet. Once it has, this page shows how late they come.</Empty>;
+  if (data.arrivals.length === 0) return <NoRows stream={stream} />;
   const note = `The last ${counted(data.arrivals.length, "row")} of ${stream}, by ${data.column}, with a delay of ${spelled(delayMs)}.`;
   return (
     <>
@@ -77,18 +80,25 @@ function Timelines({ timelines }: { timelines: readonly Timeline[] }) {
   );
 }
 
-function TimeDetails({ name, isView, hasViews }: { name: string; isView: boolean; hasViews: boolean }) {
+function TimeDetails(props: { name: string; isView: boolean; hasViews: boolean; streams: readonly StreamInfo[] }) {
+  const { name, isView, hasViews, streams } = props;
   const sql = `select * from system.timelines where ${isView ? "query" : "stream"} = ? order by holds_back desc, query, watermark limit 100`;
   const { data: timelines, error } = usePolled(() => rowsOf<Timeline>(sql, name));
   const [chosen, choose] = useState("");
   if (timelines === undefined) return <Failure error={error} />;
   const inputs = isView ? [...new Set(timelines.flatMap(({ stream }) => stream ?? []))].sort() : [];
   const stream = inputs.find((each) => each === chosen) ?? inputs[0] ?? name;
+  // To measure a random or an external stream would read it without end.
+  const storesNothing = streams.some((each) => each.name === stream && each.rows === 0);
   const time = (isView && timelines.find((each) => each.stream === stream)?.time) || EVENT_TIME_FIELD;
   return (
     <>
       <Heading title={name}>{inputs.length > 1 && <Tabs names={inputs} chosen={stream} onChoose={choose} />}</Heading>
-      <Timing key={stream} stream={stream} time={time} view={inputs.length > 0 ? name : undefined} />
+      {storesNothing ? (
+        <NoRows stream={stream} />
+      ) : (
+        <Timing key={stream} stream={stream} time={time} view={inputs.length > 0 ? name : undefined} />
+      )}
       <Timelines timelines={timelines} />
       <SetAside name={name} isCollected={stream === "events"} hasViews={hasViews} />
     </>
@@ -112,6 +122,7 @@ export function TimePage({ params }: PageProps) {
           name={chosen.name}
           isView={chosen.detail === "view"}
           hasViews={views.length > 0}
+          streams={data?.streams ?? []}
         />
       )}
     </Chooser>

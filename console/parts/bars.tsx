@@ -5,7 +5,7 @@ export interface Bar {
   readonly tone?: "late" | undefined;
 }
 
-const MOST_LABELS = 9;
+const MOST_LABELS = innerWidth < 700 ? 6 : 11;
 
 /** With `showsTail`, heights go by the square root, so that rare values can be seen beside the common one. */
 export function Bars({ label, bars, showsTail }: { label: string; bars: readonly Bar[]; showsTail?: boolean }) {

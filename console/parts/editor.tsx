@@ -1,4 +1,4 @@
-import { acceptCompletion, autocompletion, closeBrackets } from "@codemirror/autocomplete";
+import { acceptCompletion, autocompletion, closeBrackets, closeCompletion } from "@codemirror/autocomplete";
 import { defaultKeymap, history, historyKeymap } from "@codemirror/commands";
 import { bracketMatching, syntaxHighlighting } from "@codemirror/language";
 import { setDiagnostics } from "@codemirror/lint";
@@ -23,8 +23,9 @@ export function Editor(props: EditorProps) {
   const latest = useRef(props);
   latest.current = props;
   useLayoutEffect(() => {
-    const run = ({ state }: EditorView) => {
-      latest.current.onRun(state.doc.toString());
+    const run = (editor: EditorView) => {
+      closeCompletion(editor);
+      latest.current.onRun(editor.state.doc.toString());
       return true;
     };
     const made = new EditorView({

@@ -47,6 +47,7 @@ export function Plot(props: { label: string; shape: string; options(): PlotOptio
     const size = () => ({ width: element.clientWidth, height: innerWidth < 700 ? 240 : 320 });
     const usual: Partial<PlotOptions> = {
       ms: 1,
+      padding: [10, 30, 0, 0],
       tzDate: (ms) => uPlot.tzDate(new Date(ms), "Etc/UTC"),
       cursor: { y: false, drag: { x: false } },
     };

@@ -3,10 +3,9 @@
 import type { ColumnInfo } from "../../src/database/query.ts";
 import { fromWire, type WireValue } from "../../src/database/wire.ts";
 import { textOf } from "../format.ts";
-import type { KeptRow } from "./kept-rows.ts";
-import { isNumeric } from "./run.ts";
+import { isNumeric, type KeptRow } from "./kept-rows.ts";
 
-const [MOST_SERIES, MOST_POINTS, MOST_BARS] = [8, 600, 15];
+const [MOST_SERIES, MOST_POINTS, MOST_BARS] = [8, 400, 15];
 
 export interface Amendment {
   readonly time: number;

@@ -71,9 +71,9 @@ function LineChart({ lines, measure }: { lines: Lines; measure: string }) {
 
 /** Numbers over time are lines, numbers by label are bars, and numbers alone are figures. */
 export function ResultChart({ run }: { run: Run }) {
-  const { columns, kept, isLive } = watched(run);
+  const { kept, isLive } = watched(run);
   const [chosen, choose] = useState("");
-  const { rows } = kept;
+  const { columns, rows } = kept;
   const { time, labels, measures } = rolesOf(columns);
   if (measures.length === 0 || rows.length === 0) return null;
   if (time === undefined && labels.length === 0) {

@@ -18,10 +18,10 @@ const WRITERS = {
 };
 
 /** Saves the rows that the page has. */
-export function download({ columns, kept }: Run, format: keyof typeof WRITERS): void {
+export function download({ kept: { columns, rows } }: Run, format: keyof typeof WRITERS): void {
   const text = WRITERS[format](
     columns.map(({ name }) => name),
-    kept.rows.map(({ values }) => values.map(fromWire)),
+    rows.map(({ values }) => values.map(fromWire)),
   );
   const href = URL.createObjectURL(new Blob([text]));
   Object.assign(document.createElement("a"), { href, download: `results.${format}` }).click();

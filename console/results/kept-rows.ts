@@ -1,7 +1,15 @@
+import type { ColumnInfo } from "../../src/database/query.ts";
 import type { WireValue } from "../../src/database/wire.ts";
+import { DELTA_FIELD, EVENT_TIME_FIELD } from "../../src/plan/catalog.ts";
 
 export const MOST_ROWS = 10_000;
 export const MOST_CHARACTERS = 16_000_000;
+
+export const isNumeric = ({ type }: ColumnInfo): boolean => /^(u?int|float|decimal)/.test(type);
+
+function addTo<T>(lists: Map<string, T[]>, key: string, item: T): void {
+  if (!lists.get(key)?.push(item)) lists.set(key, [item]);
+}
 
 export interface KeptRow {
   readonly values: readonly WireValue[];
@@ -15,6 +23,8 @@ export interface KeptRow {
  * A row with a delta of −1 removes its twin, and the +1 that is most like it takes that place.
  */
 export class KeptRows {
+  /** Without the delta. */
+  readonly columns: readonly ColumnInfo[];
   rows: KeptRow[] = [];
   received = 0;
   amended = 0;
@@ -22,18 +32,18 @@ export class KeptRows {
   private characters = 0;
   private readonly keepsNewest: boolean;
   private readonly deltaAt: number;
-  private readonly isKey: readonly boolean[];
+  private readonly timeAt: number;
   /** The kept rows by their values, if rows can be taken back. */
   private readonly twins = new Map<string, KeptRow[]>();
   /** A −1 and its +1 may come in different pages. */
-  private vacated = new Map<string, KeptRow>();
-  private vacatedBefore = new Map<string, KeptRow>();
+  private vacated = new Map<string, KeptRow[]>();
+  private vacatedBefore = new Map<string, KeptRow[]>();
 
-  /** `isKey` marks the columns that say which result a row is a version of. */
-  constructor(keepsNewest: boolean, deltaAt: number, isKey: readonly boolean[]) {
+  constructor(columns: readonly ColumnInfo[], keepsNewest: boolean) {
     this.keepsNewest = keepsNewest;
-    this.deltaAt = deltaAt;
-    this.isKey = isKey;
+    this.deltaAt = columns.findIndex(({ name }) => name === DELTA_FIELD);
+    this.columns = columns.filter((_, i) => i !== this.deltaAt);
+    this.timeAt = this.columns.findIndex(({ name }) => name === EVENT_TIME_FIELD);
   }
 
   add(page: readonly WireValue[][], pageCharacters: number): void {
@@ -49,38 +59,44 @@ export class KeptRows {
     this.characters += row.characters;
   }
 
+  /** What a −1 shares with the +1 that replaces it. */
   private keyOf(values: readonly WireValue[]): string {
-    return JSON.stringify(values.filter((_, i) => this.isKey[i]));
+    return JSON.stringify(values.filter((_, i) => !isNumeric(this.columns[i])));
   }
 
-  /** Takes the row out of `twins`. */
-  private forget(values: readonly WireValue[], end: "shift" | "pop"): KeptRow | undefined {
-    const text = JSON.stringify(values);
+  /** A view times a −1 by when it was written, so its time may not be its twin's. */
+  private twinTextOf(values: readonly WireValue[]): string {
+    return JSON.stringify(values.filter((_, i) => i !== this.timeAt));
+  }
+
+  /** Takes a row with these values out of `twins`: the one sought, or else the last. */
+  private forget(values: readonly WireValue[], isSought: (twin: KeptRow) => boolean): KeptRow | undefined {
+    const text = this.twinTextOf(values);
     const twins = this.twins.get(text);
     if (twins?.length === 1) this.twins.delete(text);
-    return twins?.[end]();
+    return twins?.splice(twins.findIndex(isSought), 1)[0];
   }
 
   private applyChanges(page: readonly WireValue[][], characters: number): void {
     [this.vacatedBefore, this.vacated] = [this.vacated, new Map()];
     const successors = new Map<KeptRow, KeptRow | undefined>();
+    const timeOf = (values: readonly WireValue[]) => JSON.stringify(values[this.timeAt]);
     for (const change of page) {
       const values = change.toSpliced(this.deltaAt, 1);
       const key = this.keyOf(values);
       if (change[this.deltaAt] === -1) {
-        const old = this.forget(values, "pop");
-        if (old) successors.set(old, undefined);
-        if (old) this.vacated.set(key, old);
+        const old = this.forget(values, (twin) => timeOf(twin.values) === timeOf(values));
+        if (old === undefined) continue;
+        successors.set(old, undefined);
+        addTo(this.vacated, key, old);
         continue;
       }
-      const old = this.vacated.get(key) ?? this.vacatedBefore.get(key);
+      const old = this.vacated.get(key)?.shift() ?? this.vacatedBefore.get(key)?.shift();
       const row = { values, characters, amends: old && { values: old.values, at: Date.now() } };
-      for (const vacated of [this.vacated, this.vacatedBefore]) vacated.delete(key);
       if (old) this.amended++;
       if (old && successors.has(old)) successors.set(old, row);
       else this.append(row);
-      const text = JSON.stringify(values);
-      if (!this.twins.get(text)?.push(row)) this.twins.set(text, [row]);
+      addTo(this.twins, this.twinTextOf(values), row);
     }
     if (successors.size === 0) return;
     const current = (first: KeptRow) => {
@@ -97,7 +113,7 @@ export class KeptRows {
     let excess = 0;
     while (rows.length - excess > MOST_ROWS || (this.characters > MOST_CHARACTERS && rows.length - excess > 1)) {
       const row = rows[keepsNewest ? excess : rows.length - 1 - excess];
-      if (this.deltaAt >= 0) this.forget(row.values, keepsNewest ? "shift" : "pop");
+      if (this.deltaAt >= 0) this.forget(row.values, (twin) => twin === row);
       this.characters -= row.characters;
       excess++;
     }

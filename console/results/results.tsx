@@ -17,11 +17,11 @@ function summaryOf({ kept, stats, isLive }: Run): string {
   return parts.filter(Boolean).join(" · ");
 }
 
-function emptyTextOf({ status, columns }: Run): string {
+function emptyTextOf({ status, kept }: Run): string {
   if (status === "live")
     return "Waiting for rows. A live query shows what comes from now on; table(name) reads what is stored.";
   if (status === "running") return "Running…";
-  return status === "done" && columns.length === 0 ? "Done." : "No rows.";
+  return status === "done" && kept.columns.length === 0 ? "Done." : "No rows.";
 }
 
 export function Results({ run }: { run: Run }) {

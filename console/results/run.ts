@@ -1,10 +1,8 @@
 import { signal } from "@preact/signals";
 import { useEffect, useMemo } from "preact/hooks";
 import type { ErrorDetails } from "../../src/data/errors.ts";
-import type { ColumnInfo } from "../../src/database/query.ts";
 import type { QueryStats } from "../../src/database/results.ts";
 import type { Opening } from "../../src/database/wire.ts";
-import { DELTA_FIELD, EVENT_TIME_FIELD } from "../../src/plan/catalog.ts";
 import { answerTo, detailsOf, isOutage, RETRY_MS } from "../api.ts";
 import { pause } from "../hooks.ts";
 import { KeptRows } from "./kept-rows.ts";
@@ -13,15 +11,12 @@ const REDRAW_MS = 150;
 /** Reading gives way to input and painting this often. */
 const SLICE_MS = 25;
 
-export const isNumeric = ({ type }: ColumnInfo): boolean => /^(u?int|float|decimal)/.test(type);
-
 /** One run of a script. However fast its rows come, `version` changes a few times a second. */
 export class Run {
   readonly sql: string;
   readonly version = signal(0);
   status: "running" | "live" | "reconnecting" | "done" | "stopped" | "failed" = "running";
-  columns: readonly ColumnInfo[] = [];
-  kept = new KeptRows(false, -1, []);
+  kept = new KeptRows([], false);
   stats: QueryStats = { late: 0, rejected: 0 };
   isLive = false;
   error: ErrorDetails | undefined;
@@ -86,12 +81,7 @@ export class Run {
 
   /** A query that has no cursor to resume from starts over. */
   private open({ columns, isLive, cursor }: Opening): void {
-    if (this.cursor === undefined) {
-      const deltaAt = columns.findIndex(({ name }) => name === DELTA_FIELD);
-      this.columns = columns.filter((_, i) => i !== deltaAt);
-      const isKey = this.columns.map((column) => !isNumeric(column) && column.name !== EVENT_TIME_FIELD);
-      this.kept = new KeptRows(isLive, deltaAt, isKey);
-    }
+    if (this.cursor === undefined) this.kept = new KeptRows(columns, isLive);
     [this.isLive, this.cursor] = [isLive, cursor];
     this.become(isLive ? "live" : "running");
   }

@@ -2,8 +2,8 @@ import { useState } from "preact/hooks";
 import { fromWire } from "../../src/database/wire.ts";
 import { textOf } from "../format.ts";
 import { Cell, Empty, Failure, Scroller } from "../parts/basics.tsx";
-import type { KeptRow } from "./kept-rows.ts";
-import { isNumeric, type Run, watched } from "./run.ts";
+import { isNumeric, type KeptRow } from "./kept-rows.ts";
+import { type Run, watched } from "./run.ts";
 
 /** As style.css has it. */
 const ROW_PIXELS = 30;
@@ -28,7 +28,8 @@ function Row({ row: { values, amends }, numeric }: { row: KeptRow; numeric: read
 
 /** Only the rows in sight are drawn. A live query has its newest at the top. */
 export function ResultTable({ run, empty }: { run: Run; empty: string }) {
-  const { columns, kept, isLive, error } = watched(run);
+  const { kept, isLive, error } = watched(run);
+  const { columns } = kept;
   const [scrolled, setScrolled] = useState(0);
   const total = kept.rows.length;
   const first = Math.max(0, Math.min(Math.floor(scrolled / ROW_PIXELS) - 4, total - DRAWN_ROWS));

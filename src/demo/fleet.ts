@@ -6,8 +6,8 @@ import { HOUR, SECOND } from "../data/calendar.ts";
 const TAXIS = 240;
 /** A zone that is listed more often is busier, which gives the shards some skew. */
 const ZONES = "Centre Centre Centre Centre Airport Airport Harbour Harbour Station University Docks Hills".split(" ");
-/** A third of the fleet shares a mast that is down for the start of every period. */
-const OUTAGE = { periodMs: 40 * SECOND, lengthMs: 16 * SECOND };
+/** Two fifths of the fleet share a mast that is down now and then. It comes back just after the demo opens. */
+const OUTAGE = { periodMs: 45 * SECOND, lengthMs: 14 * SECOND, endsAtMs: 2 * SECOND, reconnectingMs: 12 * SECOND };
 
 type TrackerEvent = Record<string, string>;
 
@@ -36,8 +36,8 @@ function clockErrorOf(taxi: number): number {
 }
 
 /** A swell with a sharp rush on it, so that a count which is shifted in time looks wrong. */
-const tripsPerSecond = (time: number): number =>
-  40 + 12 * Math.sin(time / 11_000) + 45 * Math.max(0, Math.sin(time / 8_500)) ** 4;
+const tripsPerSecond = (sinceOpening: number): number =>
+  40 + 12 * Math.sin(sinceOpening / 11_000) + 55 * Math.max(0, Math.cos(sinceOpening / 8_500 + 0.8)) ** 4;
 
 export class Fleet {
   private readonly taxis = Array.from(
@@ -45,27 +45,35 @@ export class Fleet {
     (_, i): Taxi => ({
       id: `taxi-${String(i + 1).padStart(3, "0")}`,
       clockErrorMs: Math.round(clockErrorOf(i)),
-      usesBadMast: i % 3 === 0,
+      usesBadMast: (i % 5) % 2 === 1,
       offlineUntil: 0,
       unsent: [],
     }),
   );
   private tripsDue = 0;
+  private readonly openedAt = Date.now();
 
   /** What happens from one time to the next, at which the reports are sent. */
   drive(from: number, to: number): Moment {
     const trips: Moment["trips"] = [];
-    for (this.tripsDue += (tripsPerSecond(to) * (to - from)) / SECOND; this.tripsDue >= 1; this.tripsDue--) {
+    for (
+      this.tripsDue += (tripsPerSecond(to - this.openedAt) * (to - from)) / SECOND;
+      this.tripsDue >= 1;
+      this.tripsDue--
+    ) {
       const [taxi, time] = [oneOf(this.taxis), Math.floor(between(from, to))];
       trips.push({ _tp_time: time, taxi: taxi.id });
       taxi.unsent.push(tripEvent(taxi, time));
       if (chance(0.002)) taxi.unsent.push({ ...tripEvent(taxi, time), se_va: "meter fault" });
       if (chance(0.03) && taxi.offlineUntil < to) taxi.offlineUntil = to + between(4, 30) * SECOND;
     }
-    const isMastDown = to % OUTAGE.periodMs < OUTAGE.lengthMs;
-    const sending = this.taxis.filter(
-      (taxi) => taxi.unsent.length > 0 && taxi.offlineUntil <= to && !(taxi.usesBadMast && isMastDown),
-    );
+    const { periodMs, lengthMs, endsAtMs, reconnectingMs } = OUTAGE;
+    const mastBackAt = to + ((((this.openedAt + endsAtMs - to) % periodMs) + periodMs) % periodMs);
+    if (mastBackAt - to < lengthMs)
+      for (const taxi of this.taxis)
+        if (taxi.usesBadMast && taxi.offlineUntil < mastBackAt)
+          taxi.offlineUntil = mastBackAt + between(0, reconnectingMs);
+    const sending = this.taxis.filter((taxi) => taxi.unsent.length > 0 && taxi.offlineUntil <= to);
     return { trips, reports: sending.map((taxi) => report(taxi, to)) };
   }
 }

@@ -9,10 +9,10 @@ const ASSETS = { "console.js": "text/javascript", "console.css": "text/css", "co
 const HEADERS = { "cache-control": "no-cache", "x-content-type-options": "nosniff", "referrer-policy": "no-referrer" };
 const UNLISTED = { schema: { hide: true } };
 
-/** The nonce is for the style sheet that the editor writes. */
+/** The nonce is for the style sheet that the editor writes. Chromium itself sets style attributes in edited text. */
 const policyWith = (nonce: string): string =>
   `default-src 'none'; script-src 'self'; style-src 'self' 'nonce-${nonce}'; img-src 'self' data:; connect-src 'self'; ` +
-  "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+  "style-src-attr 'unsafe-inline'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 const built = (name: string) => readFile(new URL(`../../dist/console/${name}`, import.meta.url), "utf8");
 
