@@ -1,6 +1,7 @@
 import { useEffect, useState } from "preact/hooks";
 import type { ErrorDetails } from "../src/data/errors.ts";
-import { detailsOf, isOutage } from "./api.ts";
+import { detailsOf, isOutage, RETRY_MS } from "./api.ts";
+import { compact } from "./format.ts";
 
 export const pause = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
 
@@ -41,9 +42,11 @@ export function usePolled<T>(load: () => Promise<T>, key = "", everyMs = 1000): 
   return state.key === key ? state : {};
 }
 
-/** How fast a count in the answers grows, per second. */
-export const rateOf = <T>({ data, earlier }: Polled<T>, read: (data: T) => number | undefined): number =>
-  data && earlier ? Math.max(0, ((read(data) ?? 0) - (read(earlier.data) ?? Infinity)) / earlier.seconds) : 0;
+/** How fast a count in the answers grows, per second. It takes two answers to know. */
+export const rateOf = <T>({ data, earlier }: Polled<T>, read: (data: T) => number | undefined): string =>
+  data && earlier
+    ? compact(Math.max(0, ((read(data) ?? 0) - (read(earlier.data) ?? Infinity)) / earlier.seconds))
+    : "–";
 
 /** Runs what a button does, and keeps its failure. */
 export function useAction() {
@@ -58,9 +61,21 @@ export function useAction() {
   return { ...state, run };
 }
 
-export function useOnce<T>(load: () => Promise<T>): { data: T | undefined; error: ErrorDetails | undefined } {
-  const [data, setData] = useState<T | undefined>(undefined);
-  const { run, error } = useAction();
-  useEffect(() => run(() => load().then(setData)), []);
-  return { data, error };
+/** Loads once, waiting out an outage. */
+export function useOnce<T>(load: () => Promise<T>): Polled<T> {
+  const [state, setState] = useState<Polled<T>>({});
+  useEffect(() => {
+    let isWanted = true;
+    const attempt = async (): Promise<void> => {
+      try {
+        if (isWanted) setState({ data: await load() });
+      } catch (error) {
+        if (isOutage(error)) setTimeout(attempt, RETRY_MS);
+        else setState({ error: detailsOf(error) });
+      }
+    };
+    void attempt();
+    return () => (isWanted = false);
+  }, []);
+  return state;
 }

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { fail } from "../../src/data/errors.ts";
 import { listStreams } from "../catalog.ts";
-import { compact, count } from "../format.ts";
+import { count } from "../format.ts";
 import { rateOf, useAction, usePolled } from "../hooks.ts";
 import { Card, Failure, Figures, Heading, Tabs } from "../parts/basics.tsx";
 import { Tail } from "../parts/tail.tsx";
@@ -43,7 +43,7 @@ export function CollectorPage() {
     await navigator.clipboard.writeText(snippet);
     setCopied(snippet);
   };
-  const rate = compact(rateOf(polled, (rows) => rows.get("events")));
+  const rate = rateOf(polled, (rows) => rows.get("events"));
   return (
     <div class="stack">
       <Heading title="Collector">

@@ -13,13 +13,11 @@ function Exchange({ sender, stages, load }: GraphProps & { sender: Stage }) {
   const shards = own(load.data?.shards);
   const rows = shards.map((shard) => shard.rows);
   const rate = (test: (shard: ShardRow) => boolean) =>
-    compact(
-      rateOf(load, (data) =>
-        sum(
-          own(data.shards)
-            .filter(test)
-            .map((shard) => shard.rows),
-        ),
+    rateOf(load, (data) =>
+      sum(
+        own(data.shards)
+          .filter(test)
+          .map((shard) => shard.rows),
       ),
     );
   const hottest = load.data?.hotKeys.find(({ stage }) => stage === number);
@@ -42,7 +40,7 @@ function Exchange({ sender, stages, load }: GraphProps & { sender: Stage }) {
       <code>{routingOf(sender)}</code>
       {mean > 0 && (
         <>
-          {bars.length > 1 && <Bars label="Rows by shard" bars={bars} />}
+          {bars.length > 1 && <Bars label="Rows by shard" bars={bars} mostLabels={7} />}
           <p>
             <b>{rate(() => true)}</b> rows/s · backlog <b>{count(sum(shards.map(({ backlog }) => backlog)))}</b>
           </p>
@@ -101,7 +99,7 @@ function Branch({ stage, ...graph }: GraphProps & { stage: Stage }) {
 }
 
 export const PlanGraph = (graph: GraphProps) => (
-  <div class="graph">
+  <div class={graph.stages.length > 2 || innerWidth < 1100 ? "graph downward" : "graph"}>
     {graph.stages
       .filter((stage) => routingOf(stage) === undefined)
       .map((stage) => (

@@ -8,7 +8,7 @@ import { Tail } from "../parts/tail.tsx";
 import { linkTo } from "../route.ts";
 import { Upload } from "./upload.tsx";
 
-function StreamDetails({ stream: { name, rows, bytes, ttl }, rate }: { stream: StreamInfo; rate: number }) {
+function StreamDetails({ stream: { name, rows, bytes, ttl }, rate }: { stream: StreamInfo; rate: string }) {
   const { data, error } = usePolled(
     async () => ({ columns: await columnsOf(name), sql: await definitionOf(name) }),
     name,
@@ -23,9 +23,7 @@ function StreamDetails({ stream: { name, rows, bytes, ttl }, rate }: { stream: S
           See its time
         </a>
       </Heading>
-      <Figures
-        of={{ Rows: count(rows), "Rows a second": compact(rate), "On disk": size(bytes), Retention: retention }}
-      />
+      <Figures of={{ Rows: count(rows), "Rows a second": rate, "On disk": size(bytes), Retention: retention }} />
       <Failure error={error} />
       {data && (
         <>
@@ -55,7 +53,7 @@ function StreamDetails({ stream: { name, rows, bytes, ttl }, rate }: { stream: S
 
 export function StreamsPage({ params }: PageProps) {
   const [file, setFile] = useState<File | undefined>(undefined);
-  const polled = usePolled(listStreams, params.toString());
+  const polled = usePolled(listStreams);
   const streams = polled.data ?? [];
   const chosen = chosenOf(streams, params);
   const rate = (name: string) => rateOf(polled, (all) => all.find((each) => each.name === name)?.rows);
@@ -75,7 +73,7 @@ export function StreamsPage({ params }: PageProps) {
         chosen={file ? undefined : chosen?.name}
         choices={streams.map(({ name, rows }) => ({
           name,
-          detail: `${compact(rows)} rows · ${compact(rate(name))}/s`,
+          detail: `${compact(rows)} rows · ${rate(name)}/s`,
         }))}
         extra={
           <label class="drop">

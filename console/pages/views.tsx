@@ -1,6 +1,6 @@
 import { rowsOf } from "../api.ts";
 import { definitionOf, listViews, quoted, type ViewInfo } from "../catalog.ts";
-import { compact, count, size, sum } from "../format.ts";
+import { count, size, sum } from "../format.ts";
 import { rateOf, useAction, usePolled } from "../hooks.ts";
 import { Badge, Card, Empty, Failure, Figures, Heading, type PageProps, Table } from "../parts/basics.tsx";
 import { Chooser, chosenOf } from "../parts/chooser.tsx";
@@ -29,10 +29,10 @@ function ViewDetails({ view: { name, status, error, warning } }: { view: ViewInf
   const queries = load.data?.queries ?? [];
   const figuresOf = (isCounted: (row: QueryRow) => boolean) => {
     const total = (field: keyof Counts, rows = queries) => sum(rows.filter(isCounted).map((row) => row[field]));
-    const rate = (field: keyof Counts) => compact(rateOf(load, (data) => total(field, data.queries)));
+    const rate = (field: keyof Counts) => rateOf(load, (data) => total(field, data.queries));
     return {
-      "Read a second": rate("read"),
-      "Written a second": rate("written"),
+      "Rows in/s": rate("read"),
+      "Rows out/s": rate("written"),
       Backlog: count(total("backlog")),
       Corrected: count(total("corrected")),
       Late: count(total("late")),

@@ -8,9 +8,19 @@ export interface Bar {
 const MOST_LABELS = innerWidth < 700 ? 6 : 11;
 
 /** With `showsTail`, heights go by the square root, so that rare values can be seen beside the common one. */
-export function Bars({ label, bars, showsTail }: { label: string; bars: readonly Bar[]; showsTail?: boolean }) {
+export function Bars({
+  label,
+  bars,
+  showsTail,
+  mostLabels = MOST_LABELS,
+}: {
+  label: string;
+  bars: readonly Bar[];
+  showsTail?: boolean;
+  mostLabels?: number;
+}) {
   const most = Math.max(1, ...bars.map(({ value }) => value));
-  const labelEvery = Math.ceil(bars.length / MOST_LABELS);
+  const labelEvery = Math.ceil(bars.length / mostLabels);
   return (
     <div class="bars" role="img" aria-label={label}>
       {bars.map((bar, i) => (

@@ -1,4 +1,5 @@
 import type { ComponentChildren } from "preact";
+import { useEffect, useRef } from "preact/hooks";
 import { linkTo } from "../route.ts";
 
 export interface Choice {
@@ -14,9 +15,15 @@ export function Chooser(props: {
   extra?: ComponentChildren;
   children: ComponentChildren;
 }) {
+  const list = useRef<HTMLElement>(null);
+  // On a phone the list scrolls sideways.
+  useEffect(
+    () => void list.current?.querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" }),
+    [props.chosen],
+  );
   return (
     <div class="chooser">
-      <nav aria-label="Choices">
+      <nav ref={list} aria-label="Choices">
         {props.choices.map(({ name, detail }) => (
           <a key={name} href={linkTo(props.page, { name })} aria-current={name === props.chosen}>
             <b>{name}</b>
