@@ -215,7 +215,7 @@ test.each([
 ])("a view that cannot be corrected says so: %s", async (sql, cause) => {
   const { db, rows } = await opened(STREAM);
   expect(await rowsOf(db, `create materialized view m as ${sql}`)).toEqual([[expect.stringContaining(cause)]]);
-  expect((await rows("show views"))[0].at(-1)).toContain("cannot be corrected");
+  expect((await rows("show views"))[0].at(-2)).toContain("cannot be corrected");
 });
 
 test("a view that replaces another in one target goes on correcting its rows", async () => {
