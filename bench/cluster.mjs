@@ -44,11 +44,14 @@ function measure({ data, rows, duckdb, output }, kafka, count) {
     await db.exec(`create external stream r (ts datetime64(3), device string, reading float64)
         settings url = 'kafka://${kafka.brokers}/readings?start=earliest', event_time_column = 'ts';
       create external stream o settings url = '${await kafka.createTopic(name, PARTITIONS)}'`);
+    const view = `${QUERIES.tumble.tidemark} settings delay = '2s', late_policy = 'drop'`;
+    // As for Flink, a first run warms the processes up.
+    await db.exec(`create materialized view warm as ${view}`);
+    await db.idle();
+    await db.exec("drop view warm");
     const before = [cpuOf(pids), cpuOf([kafka.pid()])];
     const seconds = await secondsOf(async () => {
-      await db.exec(
-        `create materialized view m into o as ${QUERIES.tumble.tidemark} settings delay = '2s', late_policy = 'drop'`,
-      );
+      await db.exec(`create materialized view m into o as ${view}`);
       writeFileSync(output, await read(expected));
     });
     const [own, broker] = [cpuOf(pids) - before[0], cpuOf([kafka.pid()]) - before[1]];
