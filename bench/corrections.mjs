@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { BATCH_ROWS, firstValue, secondsOf, withServer } from "./serving.mjs";
 
-const [DAY, DEVICES, ROWS] = [86_400_000, 1000, 3e6];
+const [DAY, DEVICES, ROWS, RUNS] = [86_400_000, 1000, 3e6, 3];
 const START = Date.UTC(2026, 0, 1);
 const STREAM = "create stream r (ts datetime64(3), device string, reading float64) settings event_time_column = 'ts'";
 const WINDOWS = { tumble: "tumble($, 1m)", hop: "hop($, 1m, 5m)", session: "session($, 30s)" };
@@ -62,15 +62,18 @@ export const CORRECTION_CASES = Object.fromEntries(
   Object.entries(WINDOWS).map(([name, window]) => [
     `corrections, ${name}`,
     async (folder) => {
-      const [ordered, late] = [
-        await measure(join(folder, "ordered"), window, 0),
-        await measure(join(folder, "late"), window, 0.01),
-      ];
+      const [ordered, late] = [[], []];
+      for (let run = 0; run < RUNS; run++) {
+        ordered.push(await measure(join(folder, `ordered${run}`), window, 0));
+        late.push(await measure(join(folder, `late${run}`), window, 0.01));
+      }
       const figures = ["live", "alone"].map((how) => {
-        const [before, after] = [ordered, late].map((seconds) => Math.round(ROWS / 2 / seconds[how]));
+        const [before, after] = [ordered, late].map((runs) =>
+          Math.round(ROWS / 2 / Math.min(...runs.map((run) => run[how]))),
+        );
         return `${how} ${before} rows/s in order, ${after} with 1% late (${Math.round((100 * after) / before)}%)`;
       });
-      return `${figures.join("; ")}; a correction shows in ${Math.round(1000 * late.delay)} ms`;
+      return `${figures.join("; ")}; a correction shows in ${Math.round(1000 * Math.max(...late.map(({ delay }) => delay)))} ms`;
     },
   ]),
 );
