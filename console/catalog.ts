@@ -8,8 +8,9 @@ export const quoted = (name: string): string => `"${name.replaceAll('"', '""')}"
 
 export interface StreamInfo {
   readonly name: string;
-  readonly rows: number;
-  readonly bytes: number;
+  /** Null where Kafka or another service has the rows. */
+  readonly rows: number | null;
+  readonly bytes: number | null;
   readonly ttl: string | null;
 }
 
@@ -24,7 +25,7 @@ export interface ViewInfo {
 export interface Timeline {
   readonly query: string;
   readonly stream: string | null;
-  readonly time: string;
+  readonly time: string | null;
   readonly key: string | null;
   readonly watermark: Date | null;
   readonly holds_back: boolean;

@@ -8,6 +8,8 @@ export const count = formatter({ maximumFractionDigits: 0 });
 export const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 export const percent = formatter({ style: "percent", maximumFractionDigits: 1, roundingMode: "floor" });
 
+export const ifKnown = (value: number | null, format: (value: number) => string): string =>
+  value === null ? "–" : format(value);
 export const counted = (n: number, noun: string): string => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const signedLength = (ms: number): string => `${ms < 0 ? "−" : "+"}${spelled(Math.abs(ms))}`;
 export const sum = (numbers: readonly number[]): number => numbers.reduce((total, each) => total + each, 0);

@@ -43,8 +43,8 @@ export function usePolled<T>(load: () => Promise<T>, key = "", everyMs = 1000): 
 }
 
 /** How fast a count in the answers grows, per second. It takes two answers to know. */
-export const rateOf = <T>({ data, earlier }: Polled<T>, read: (data: T) => number | undefined): string =>
-  data && earlier
+export const rateOf = <T>({ data, earlier }: Polled<T>, read: (data: T) => number | null | undefined): string =>
+  data && earlier && read(data) !== null
     ? compact(Math.max(0, ((read(data) ?? 0) - (read(earlier.data) ?? Infinity)) / earlier.seconds))
     : "–";
 

@@ -1,9 +1,10 @@
 /** Measures the timing of a stream's rows with SQL. */
 
+import { fail } from "../src/data/errors.ts";
 import { type Bucket, CLOCK_ERROR_SQL, hasClocks, histogramSql, histogramsOf } from "../src/database/lateness.ts";
 import { EVENT_TIME_FIELD } from "../src/plan/catalog.ts";
 import { rowsOf } from "./api.ts";
-import { columnsOf, quoted } from "./catalog.ts";
+import { columnsOf, definitionOf, quoted } from "./catalog.ts";
 
 export const SAMPLED_ROWS = 3000;
 
@@ -23,6 +24,8 @@ export interface DeviceClock {
 
 /** `time` is the column that a view's windows go by. */
 export async function timingOf(stream: string, time: string) {
+  if (/^create external/i.test(await definitionOf(stream)))
+    fail("unsupported", `${stream} is not measured here, as that would read all of it from its service`);
   const names = (await columnsOf(stream)).map(({ name }) => name);
   const [stored, withClocks] = [`table(history(${quoted(stream)}))`, hasClocks(names)];
   const column = names.includes(time) ? time : EVENT_TIME_FIELD;

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { fail } from "../../src/data/errors.ts";
 import { listStreams } from "../catalog.ts";
-import { count } from "../format.ts";
+import { count, ifKnown } from "../format.ts";
 import { rateOf, useAction, usePolled } from "../hooks.ts";
 import { Card, Failure, Figures, Heading, Tabs } from "../parts/basics.tsx";
 import { Tail } from "../parts/tail.tsx";
@@ -35,7 +35,7 @@ export function CollectorPage() {
   const [copied, setCopied] = useState("");
   const { run, error } = useAction();
   const polled = usePolled(async () => new Map((await listStreams()).map(({ name, rows }) => [name, rows])));
-  const stored = (name: string) => polled.data?.get(name) ?? 0;
+  const stored = (name: string) => polled.data?.get(name) ?? null;
   const snippet = SNIPPETS[language](url, appId);
   const copy = async () => {
     if (!isSecureContext)
@@ -54,9 +54,9 @@ export function CollectorPage() {
       <Failure error={error ?? polled.error} />
       <Figures
         of={{
-          Events: count(stored("events")),
+          Events: ifKnown(stored("events"), count),
           "Events a second": rate,
-          "Failed events": count(stored("failed_events")),
+          "Failed events": ifKnown(stored("failed_events"), count),
         }}
       />
       <Card

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { columnsOf, definitionOf, listStreams, quoted, type StreamInfo } from "../catalog.ts";
-import { compact, count, size } from "../format.ts";
+import { compact, count, ifKnown, size } from "../format.ts";
 import { rateOf, usePolled } from "../hooks.ts";
 import { Card, Failure, Figures, Heading, type PageProps, Table } from "../parts/basics.tsx";
 import { Chooser, chosenOf } from "../parts/chooser.tsx";
@@ -23,7 +23,14 @@ function StreamDetails({ stream: { name, rows, bytes, ttl }, rate }: { stream: S
           See its time
         </a>
       </Heading>
-      <Figures of={{ Rows: count(rows), "Rows a second": rate, "On disk": size(bytes), Retention: retention }} />
+      <Figures
+        of={{
+          Rows: ifKnown(rows, count),
+          "Rows a second": rate,
+          "On disk": ifKnown(bytes, size),
+          Retention: retention,
+        }}
+      />
       <Failure error={error} />
       {data && (
         <>
@@ -36,7 +43,7 @@ function StreamDetails({ stream: { name, rows, bytes, ttl }, rate }: { stream: S
               ...data.columns.flatMap((column) => (column.name === "_tp_time" ? [] : quoted(column.name))),
             ]}
             stored={rows}
-            empty={`No rows yet. Insert some, or post them to /v1/streams/${name}/events.`}
+            empty={`${rows === null ? "Waiting for new rows" : "No rows yet"}. Insert some, or post them to /v1/streams/${name}/events.`}
           />
           <Card title="Schema">
             <Table
@@ -73,7 +80,7 @@ export function StreamsPage({ params }: PageProps) {
         chosen={file ? undefined : chosen?.name}
         choices={streams.map(({ name, rows }) => ({
           name,
-          detail: `${compact(rows)} rows · ${rate(name)}/s`,
+          detail: rows === null ? "stored elsewhere" : `${compact(rows)} rows · ${rate(name)}/s`,
         }))}
         extra={
           <label class="drop">

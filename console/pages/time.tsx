@@ -54,19 +54,31 @@ function Timing({ stream, time, view }: { stream: string; time: string; view: st
   );
 }
 
-function stateOf({ holds_back, backlog, follows_clock, watermark, key }: Timeline): string {
+function stateOf({ holds_back, backlog, follows_clock, watermark, key, time }: Timeline): string {
+  if (time === null) return "Follows the stage before it";
   if (!holds_back) return key === null ? "Ahead of another input" : "Has a watermark of its own";
   if (backlog) return `Holds time back: ${counted(backlog, "row")} unread`;
   if (follows_clock) return "Follows the server's clock";
   return watermark === null ? "Holds time back: no row yet" : "Holds time back until its next row";
 }
 
+/** An exchange between a cluster's tasks has none. */
+const streamOf = ({ stream, time }: Timeline) => (time ? stream?.replace(/, partition \d+$/, "") : undefined);
+
 function Timelines({ timelines }: { timelines: readonly Timeline[] }) {
   const hasNodes = timelines.some(({ node }) => node);
   const rows = timelines.map((timeline) => {
     const { query, stream, key, time, watermark, node = null } = timeline;
     const behind = watermark && spelled(Math.max(0, Date.now() - watermark.getTime()));
-    return [query, ...(hasNodes ? [node] : []), stream ?? key, time, stateOf(timeline), watermark ?? "", behind ?? ""];
+    return [
+      query,
+      ...(hasNodes ? [node] : []),
+      stream ?? key,
+      time ?? "",
+      stateOf(timeline),
+      watermark ?? "",
+      behind ?? "",
+    ];
   });
   return (
     <Card title="What holds time back" note="A query's windows close by the slowest of its inputs.">
@@ -82,15 +94,15 @@ function Timelines({ timelines }: { timelines: readonly Timeline[] }) {
 
 function TimeDetails(props: { name: string; isView: boolean; hasViews: boolean; streams: readonly StreamInfo[] }) {
   const { name, isView, hasViews, streams } = props;
-  const sql = `select * from system.timelines where ${isView ? "query" : "stream"} = ? order by holds_back desc, query, watermark limit 100`;
+  const sql = `select * from system.timelines where ${isView ? "query" : "replace_regex(stream, ', partition [0-9]+$', '')"} = ? order by holds_back desc, query, watermark limit 100`;
   const { data: timelines, error } = usePolled(() => rowsOf<Timeline>(sql, name));
   const [chosen, choose] = useState("");
   if (timelines === undefined) return <Failure error={error} />;
-  const inputs = isView ? [...new Set(timelines.flatMap(({ stream }) => stream ?? []))].sort() : [];
+  const inputs = isView ? [...new Set(timelines.flatMap((each) => streamOf(each) ?? []))].sort() : [];
   const stream = inputs.find((each) => each === chosen) ?? inputs[0] ?? name;
-  // To measure a random or an external stream would read it without end.
+  // To measure a random stream would read it without end.
   const storesNothing = streams.some((each) => each.name === stream && each.rows === 0);
-  const time = (isView && timelines.find((each) => each.stream === stream)?.time) || EVENT_TIME_FIELD;
+  const time = (isView && timelines.find((each) => streamOf(each) === stream)?.time) || EVENT_TIME_FIELD;
   return (
     <>
       <Heading title={name}>{inputs.length > 1 && <Tabs names={inputs} chosen={stream} onChoose={choose} />}</Heading>

@@ -13,12 +13,12 @@ interface TailProps {
   readonly stream: string;
   /** As SQL. */
   readonly columns: readonly string[];
-  readonly stored: number;
+  readonly stored: number | null;
   readonly empty: string;
 }
 
 async function tailSql({ stream, columns, stored }: TailProps): Promise<string> {
-  if (stored === 0) return `select ${columns.join(", ")} from ${quoted(stream)}`;
+  if (!stored) return `select ${columns.join(", ")} from ${quoted(stream)}`;
   const source = `history(${quoted(stream)})`;
   const [{ last }] = await rowsOf<{ last: number | null }>(`select max(_tp_sn) as last from table(${source})`);
   return `select ${columns.join(", ")} from ${source} settings seek_to = ${Math.max(0, (last ?? 0) - EARLIER_ROWS)}`;

@@ -45,7 +45,7 @@ export class ClusterView extends Materializer {
       const sum = (read: (task: TaskStatus) => number) => tasks.reduce((total, task) => total + read(task), 0);
       return {
         busy: tasks.map(({ busy }) => busy),
-        rows: tasks.map(({ counts }) => counts.read),
+        rows: tasks.map(({ taken }) => taken),
         setBy: upstream.length > 0 ? "INTO" : "shards =",
         bytes: {
           exchanged: sum(({ exchangedBytes }) => exchangedBytes),

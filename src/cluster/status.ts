@@ -7,6 +7,7 @@ import type { Value } from "../data/value.ts";
 import type { Activity } from "../database/activity.ts";
 import { timeOrNull, valuesOfIncident } from "../database/set-aside.ts";
 import type { SystemTable } from "../database/system-columns.ts";
+import { SYSTEM_COLUMNS } from "../database/system-columns.ts";
 import { ROWS_OF, timelineRows } from "../database/system-tables.ts";
 import { decoded, encoded } from "./messages.ts";
 import type { ClusterNode } from "./node.ts";
@@ -16,7 +17,9 @@ import { placesOf, type ViewTask } from "./view-task.ts";
 
 export interface TaskStatus extends Pick<TaskPlace, "name" | "stage" | "index"> {
   readonly view: number;
+  /** These leave out the rows that stages exchange, and `taken` does not. */
   readonly counts: Activity["counts"];
+  readonly taken: number;
   readonly backlog: number;
   readonly stateBytes: number;
   readonly exchangedBytes: number;
@@ -40,13 +43,20 @@ interface NodeStatus {
 }
 
 const [EVERY_MS, FORGOTTEN_MS, SHOWN_LATE_ROWS] = [500, 10_000, 20];
+const HOLDS_BACK = Object.keys(SYSTEM_COLUMNS["system.timelines"]).indexOf("holds_back");
 
 function statusOfTask(task: ViewTask): TaskStatus {
   const { place, setup, job, activity, failure, trouble, isSettled, exchangedBytes, checkpointBytes } = task;
   const { name, stage, index, record } = place;
   const [backlog, stateBytes] = [job?.backlog ?? 0, job?.stateBytes ?? 0];
   const status = trouble ? "retrying" : failure ? "failed" : "running";
-  const watched = { name: setup.name, kind: "view", status, backlog, planned: setup.planned, task } as const;
+  const { read: taken, written } = activity.counts;
+  const received = (job?.sources ?? []).reduce(
+    (total, { watermark, position }) => total + (watermark === undefined ? 0 : position),
+    0,
+  );
+  const counts = { ...activity.counts, read: Math.max(0, taken - received), written: task.isLastStage ? written : 0 };
+  const watched = { name: setup.name, kind: "view", status, backlog, planned: setup.planned, task, counts } as const;
   const { watermarks = [] } = job?.progress ?? {};
   const timelines = (job?.quiet ?? []).map(({ source, timeLabel }, slot) => ({
     input: source.input,
@@ -54,7 +64,7 @@ function statusOfTask(task: ViewTask): TaskStatus {
     watermark: source.holdsTime ? -Infinity : (watermarks[slot] ?? -Infinity),
     isIdle: source instanceof TopicSource && source.status.every(({ isIdle }) => isIdle),
   }));
-  const received = (job?.sources ?? []).flatMap((source, part) =>
+  const ofExchanges = (job?.sources ?? []).flatMap((source, part) =>
     source.watermark === undefined
       ? []
       : [
@@ -72,19 +82,19 @@ function statusOfTask(task: ViewTask): TaskStatus {
   );
   const rows = {
     "system.queries": ROWS_OF["system.queries"](watched),
-    "system.timelines": [...timelineRows(watched), ...received],
-    "system.shards": [[setup.name, stage + 1, null, index, activity.counts.read, null, stateBytes, backlog]],
+    "system.timelines": [...timelineRows(watched), ...ofExchanges],
+    "system.shards": [[setup.name, stage + 1, null, index, taken, null, stateBytes, backlog]],
     "system.late_rows": activity.lateRows
       .slice(-SHOWN_LATE_ROWS)
       .map((row) => valuesOfIncident(setup.name, setup.planned.streams, row)),
   };
-  const { counts } = activity;
   return {
     name,
     stage,
     index,
     view: record.id,
     counts,
+    taken,
     backlog,
     stateBytes,
     exchangedBytes,
@@ -168,9 +178,20 @@ export class Status {
   }
 
   rowsOf(table: SystemTable): Value[][] {
-    return this.tasks.flatMap(
-      ({ rows, node, stage, index }) => rows[table]?.map((row) => [...row, node, `${stage + 1}.${index}`]) ?? [],
-    );
+    const { tasks } = this;
+    const leastOf = (some: readonly TaskStatus[]) =>
+      Math.min(...some.flatMap(({ timelines }) => timelines.map(({ watermark }) => watermark)));
+    return tasks.flatMap((task) => {
+      const { rows, node, stage, index } = task;
+      // A task knows only which of its own timelines is the slowest.
+      const isAhead =
+        table === "system.timelines" && leastOf([task]) > leastOf(tasks.filter(({ view }) => view === task.view));
+      return (rows[table] ?? []).map((row) => [
+        ...(isAhead ? row.with(HOLDS_BACK, false) : row),
+        node,
+        `${stage + 1}.${index}`,
+      ]);
+    });
   }
 
   /** Resolves once every task has twice said that it is settled, with nothing read in between. One that has failed is not waited for. */
@@ -183,7 +204,7 @@ export class Status {
       const own = fresh().every(({ isSettled, failure, trouble }) => isSettled || (failure && !trouble))
         ? JSON.stringify(
             fresh()
-              .map(({ name, counts }) => [name, counts.read])
+              .map(({ name, taken }) => [name, taken])
               .sort(),
           )
         : "";

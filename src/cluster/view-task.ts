@@ -139,6 +139,10 @@ export class ViewTask extends DurableTask {
         );
   }
 
+  get isLastStage(): boolean {
+    return this.exchange === undefined;
+  }
+
   get exchangedBytes(): number {
     return (this.delivery as TaskDelivery | undefined)?.exchangedBytes ?? 0;
   }

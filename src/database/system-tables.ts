@@ -6,7 +6,7 @@ import { emptyLoad } from "../operators/shard-load.ts";
 import { nodesOf } from "../plan/nodes.ts";
 import { describeRouting } from "../plan/schemes.ts";
 import type { ViewRecord } from "../storage/catalog-store.ts";
-import { hottestOf } from "./activity.ts";
+import { type Activity, hottestOf } from "./activity.ts";
 import type { DurableTask } from "./durable-task.ts";
 import type { Engine } from "./engine.ts";
 import { timeOrNull, valuesOfIncident } from "./set-aside.ts";
@@ -25,6 +25,8 @@ export interface Watched {
   readonly backlog: number;
   readonly planned: PlannedQuery;
   readonly task: Task;
+  /** In place of the task's own. */
+  readonly counts?: Activity["counts"];
 }
 
 function watchedIn({ schema, views, subscriptions, surroundings }: Engine): Watched[] {
@@ -108,8 +110,8 @@ export const timelineRows = ({ name, task }: Watched): Value[][] =>
   ]);
 
 export const ROWS_OF: Record<SystemTable, (watched: Watched) => Value[][]> = {
-  "system.queries"({ name, kind, status, backlog, planned, task }) {
-    const { read, filtered, late, corrected, rejected, future, written } = task.activity.counts;
+  "system.queries"({ name, kind, status, backlog, planned, task, counts: given = task.activity.counts }) {
+    const { read, filtered, late, corrected, rejected, future, written } = given;
     const slowest = timelinesOf(task).find(({ holdsBack }) => holdsBack);
     const used = Math.max(0, read - filtered - late - rejected);
     const counts = [

@@ -60,7 +60,7 @@ export function explainPlan(plan: Plan, endpoints: Endpoints): string {
         return [
           [
             "watermark",
-            `on ${node.time.label}, ${describePolicy(node.policy)}; a timeline for each ${node.written ? "partition" : node.partition ? "PartitionId of each file" : "file or stream"}`,
+            `on ${node.time.label}, ${describePolicy(node.policy)}; a timeline for each ${node.partition || node.written ? "partition" : "file or stream"}`,
           ],
         ];
       case "partialTop":

@@ -89,11 +89,11 @@ test("a view whose keys match its stream's needs no exchange; one that differs g
   expect((await topicsOf(cluster)).filter((topic) => topic.includes("exchange"))).toEqual(["v.exchange1"]);
   expect(
     await b.values(
-      "select name, count(), count(distinct node), max(backlog) from system.queries where kind = 'view' group by name order by name",
+      "select name, count(), count(distinct node), max(backlog), sum(read) from system.queries where kind = 'view' group by name order by name",
     ),
   ).toEqual([
-    ["other", 5, 2, 0],
-    ["same", 3, 2, 0],
+    ["other", 5, 2, 0, 20_009],
+    ["same", 3, 2, 0, 20_009],
   ]);
   const { stdout } = await tidemark(newFolder(), ["explain", "--view", "other", "--url", a.url], {
     env: { TIDEMARK_TOKEN: TOKEN },
