@@ -24,6 +24,15 @@ export async function openDuckDb() {
       return { seconds: (performance.now() - begun) / 1000 };
     },
 
+    async save(sql, path, format) {
+      const begun = performance.now();
+      await db.run(`copy (${sql}) to ${quoted(path)} (format ${format})`);
+      return { seconds: (performance.now() - begun) / 1000 };
+    },
+
+    columnsOf: async (sql) =>
+      Object.fromEntries(await rowsOf(`select column_name, column_type from (describe ${sql})`)),
+
     count: async () => Number((await rowsOf("select count(*) from expected"))[0][0]),
 
     /**

@@ -15,6 +15,7 @@ import { benchNexmark } from "./nexmark.mjs";
 import { benchScale } from "./scale.mjs";
 import { benchServices } from "./services.mjs";
 import { benchStreams } from "./streams.mjs";
+import { benchSweep } from "./sweep.mjs";
 
 const { values: options } = parseArgs({
   options: {
@@ -44,6 +45,7 @@ console.log(`${bench.rows} readings; ${cpus().length} cores of ${cpus()[0].model
 await benchFiles(bench);
 await benchNexmark(bench);
 await benchScale(bench);
+await benchSweep(bench);
 await benchServices(bench);
 rmSync(bench.output, { force: true });
 await benchStreams(bench.data, bench.tenfold ? 10 * bench.rows : bench.rows, bench.isChosen);
