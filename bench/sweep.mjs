@@ -61,7 +61,11 @@ const CASES = {
   ],
   split: ["orders", "select split_part(url, '/', 3) as host, count(*) as n from r group by host"],
   concat: ["orders", "select id, shop || ':' || substr(customer, 6) as k from r"],
-  hash: ["orders", "select count(*) as n from r where hex(md5(customer)) < '1'", "select count(*) n from r where md5(customer) < '1'"],
+  hash: [
+    "orders",
+    "select count(*) as n from r where hex(md5(customer)) < '1'",
+    "select count(*) n from r where md5(customer) < '1'",
+  ],
   "wide, two columns": ["wide", "select c90, sum(c50) as s from r group by c90"],
   "wide, all": ["wide", "select * from r"],
   like: ["text", "select count(*) as n from r where body like '%Timber Señor 東京都%'"],

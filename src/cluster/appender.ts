@@ -45,9 +45,9 @@ export class Appender {
     const done = { rows: rows.length, isDuplicate: false };
     if (this.pendingBytes > LIMITS.pendingBytes)
       fail("overloaded", "Kafka is behind", undefined, "wait for earlier inserts, and try again");
-    if (rows.length === 0) return done;
+    if (rows.length === 0 && rows.note === undefined) return done;
     const transaction = new Transaction();
-    const id = rows.key !== undefined || stream.dedupIds.length > 0 ? randomUUID() : undefined;
+    const id = (rows.key ?? rows.note) !== undefined || stream.dedupIds.length > 0 ? randomUUID() : undefined;
     const partitions = id === undefined ? addAppend(transaction, this.topics, stream, rows) : 1;
     if (id !== undefined)
       transaction.addMessage(

@@ -1,5 +1,5 @@
 /**
- * Stores once what may be sent twice. A retry can reach any node, so appends that have an idempotency key or `dedup_keys` go to
+ * Stores once what may be sent twice. A retry can reach any node, so imports, and appends that have an idempotency key or `dedup_keys`, go to
  * an inbox first. The task that owns a stream's partition of the inbox passes on what is new, and writes receipts.
  *
  * Invariant: the rows, the keys that have been seen, the inbox's offset and the receipts are one transaction.
@@ -8,8 +8,10 @@
 import { frameOf, openFrame } from "../connectors/kafka/frame-messages.ts";
 import { Outages } from "../connectors/outages.ts";
 import { LIMITS } from "../data/limits.ts";
+import type { ImportReceipt } from "../database/imports.ts";
+import { progressBefore, writerOf } from "../database/imports.ts";
 import { RetryFilter } from "../database/retry-filter.ts";
-import type { InsertResult, Sending } from "../database/stream.ts";
+import type { InsertResult, IntakeNote, Sending } from "../database/stream.ts";
 import { chosenRows, type Stream } from "../database/stream.ts";
 import { FrameRows } from "../storage/frame-rows.ts";
 import { decoded, encoded } from "./messages.ts";
@@ -24,7 +26,8 @@ export interface Parcel {
   readonly id: string;
   readonly stream: number;
   readonly salt: number;
-  readonly frame: Uint8Array;
+  readonly frame: Uint8Array | undefined;
+  readonly note: IntakeNote | undefined;
 }
 
 export type Receipts = readonly (readonly [id: string, outcome: InsertResult | undefined])[];
@@ -38,12 +41,19 @@ interface Seen {
 
 /** Its shards go as one more column. */
 const SHARDS_COLUMN = 2 ** 30;
+const NOTHING: InsertResult = { rows: 0, isDuplicate: false };
 const SEALED_BYTES = 2 ** 18;
-const [OPEN_FILE, TRIM_EVERY_MS] = ["open", 10_000];
+const [OPEN_FILE, MARKS_FILE, TRIM_EVERY_MS] = ["open", "marks", 10_000];
 
 export function parcelOf(id: string, { record }: Stream, rows: Parameters<Sending>[0]): Parcel {
   const columns = rows.shards ? new Map([...rows.columns, [SHARDS_COLUMN, rows.shards]]) : rows.columns;
-  return { id, stream: record.id, salt: record.salt, frame: frameOf({ ...rows, columns }, record.salt) };
+  return {
+    id,
+    stream: record.id,
+    salt: record.salt,
+    frame: rows.length > 0 ? frameOf({ ...rows, columns }, record.salt) : undefined,
+    note: rows.note,
+  };
 }
 
 export class Intake {
@@ -59,6 +69,9 @@ export class Intake {
   /** By their files' names, oldest first. Only the open one changes. */
   private sealed = new Map<string, readonly Seen[]>();
   private open: Seen[] = [];
+  /** By stream, how far each imported file has come. Their file gets a new name when they change. */
+  private marks = new Map<number, Map<string, number>>();
+  private marksFile = MARKS_FILE;
   private running: Promise<void> | undefined;
 
   constructor(node: ClusterNode, partition: number) {
@@ -78,10 +91,11 @@ export class Intake {
     const { topics } = node;
     const inbox = topics.named("inbox");
     let offset = 0;
-    [this.sealed, this.open, this.filters] = [new Map(), [], new Map()];
+    [this.sealed, this.open, this.filters, this.marks] = [new Map(), [], new Map(), new Map()];
     await node.confirmMembership();
     await store.open((name, bytes) => {
       if (name === OPEN_FILE) [this.open, offset] = decoded(bytes, inbox);
+      else if (name.startsWith(MARKS_FILE)) [this.marks, this.marksFile] = [decoded(bytes, inbox), name];
       else this.sealed.set(name, decoded(bytes, inbox));
     });
     if (this.outages.isStopped) return;
@@ -122,9 +136,37 @@ export class Intake {
   }
 
   /** Undefined if the stream has been dropped. */
-  private admit({ stream: id, salt, frame: bytes }: Parcel, transaction: Transaction): InsertResult | undefined {
+  private admit(parcel: Parcel, transaction: Transaction): ImportReceipt | undefined {
+    const { stream: id, salt, note } = parcel;
     const stream = this.node.engine.schema.streams.get(id);
     if (stream?.record.salt !== salt) return undefined;
+    if (note === undefined) return this.admitRows(stream, parcel, transaction);
+    this.marksFile = MARKS_FILE + parcel.id;
+    if (note === "forget") return this.forget(parcel);
+    const marks = this.marks.get(id) ?? new Map<string, number>();
+    this.marks.set(id, marks);
+    if (note.restarts) marks.delete(writerOf(note.id));
+    const before = progressBefore(marks, note);
+    if (before !== undefined) return { ...NOTHING, before };
+    marks.set(writerOf(note.id), note.to);
+    return this.admitRows(stream, parcel, transaction);
+  }
+
+  private forget({ id, stream }: Parcel): InsertResult {
+    const others = (file: readonly Seen[]) => file.filter((seen) => seen.stream !== stream);
+    this.sealed = new Map([...this.sealed.values()].map((file, i) => [`${id} ${i}`, others(file)]));
+    this.open = others(this.open);
+    this.filters.delete(stream);
+    this.marks.delete(stream);
+    return NOTHING;
+  }
+
+  private admitRows(
+    stream: Stream,
+    { stream: id, salt, frame: bytes }: Parcel,
+    transaction: Transaction,
+  ): InsertResult {
+    if (bytes === undefined) return NOTHING;
     const { reader, frame } = openFrame(Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length), salt, stream.name);
     const { retries, keys } = this.filterOf(stream);
     const [key] = frame.keys ?? [];
@@ -157,7 +199,11 @@ export class Intake {
       this.forgetOld();
     }
     const sealed = [...this.sealed].map(([name, seen]) => [name, () => encoded(seen)] as const);
-    return new Map<string, Uint8Array | (() => Uint8Array)>([...sealed, [OPEN_FILE, encoded([this.open, offset])]]);
+    return new Map<string, Uint8Array | (() => Uint8Array)>([
+      ...sealed,
+      [this.marksFile, () => encoded(this.marks)],
+      [OPEN_FILE, encoded([this.open, offset])],
+    ]);
   }
 
   /** Drops each file that has nothing within its stream's limits. */

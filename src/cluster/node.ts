@@ -207,8 +207,9 @@ export class ClusterNode implements Cluster {
     return (rows) => this.appender.append(stream, rows);
   }
 
-  async truncate({ record, definition }: Stream): Promise<void> {
-    const { topics } = this;
+  async truncate(stream: Stream): Promise<void> {
+    const [{ topics }, { record, definition }] = [this, stream];
+    await stream.write(() => {}, { note: "forget" });
     const topic = topics.ofStream(record);
     for (let partition = 0; partition < definition.profile.shards; partition++)
       await topics.trim(topic, partition, await topics.client.offsetAt(topic, partition, "latest"));
@@ -218,12 +219,17 @@ export class ClusterNode implements Cluster {
     return new ClusterView(this, setup);
   }
 
-  async planTasks(planned: PlannedQuery, replays: boolean): Promise<MaterializationRecord["tasks"]> {
+  async planTasks(
+    planned: PlannedQuery,
+    replays: boolean,
+    writers = this.options.shards,
+  ): Promise<MaterializationRecord["tasks"]> {
     const ranges = await rangesOf(planned.feeds, { now: Date.now(), zone: planned.zone, replays });
     const counts = taskCountsOf(
       stagesOf(planned),
       ranges.map((range) => (range as TopicRange).historyEnds?.length ?? 1),
       this.options.shards,
+      writers,
     );
     return { salt: randomInt(2 ** 31), counts, starts: serialize(ranges).toString("base64") };
   }

@@ -106,12 +106,18 @@ const LIVE: StreamRead = { isTable: false, seekTo: undefined, holders: new Map()
 
 /**
  * By stage, its number of tasks and then its exchange's number of partitions. `partitions` are each input's. An exchange
- * whose count the SQL does not give gets `usual`.
+ * whose count the SQL does not give gets `usual`, or `last` if it feeds the last stage.
  */
-export function taskCountsOf(stages: readonly Stage[], partitions: readonly number[], usual: number): number[] {
+export function taskCountsOf(
+  stages: readonly Stage[],
+  partitions: readonly number[],
+  usual: number,
+  last: number,
+): number[] {
   const counts: number[] = [];
-  for (const { shared, upstream, routing } of stages) {
-    const given = routing && routing.shards !== KEY_GROUPS && routing.shards !== LIMITS.shards ? routing.shards : usual;
+  for (const [i, { shared, upstream, routing }] of stages.entries()) {
+    const open = stages[stages.length - 1].upstream.includes(i) ? last : usual;
+    const given = routing && routing.shards !== KEY_GROUPS && routing.shards !== LIMITS.shards ? routing.shards : open;
     counts.push(
       Math.max(1, ...shared.map((input) => partitions[input]), ...upstream.map((stage) => counts[2 * stage + 1])),
       routing ? given : 0,

@@ -78,13 +78,17 @@ export function streamTopicFeed(topics: Topics, plan: Plan, input: number, strea
 
 let turn = 0;
 
-/** The versions of a key, or of a corrected result, must stay in order, and so in one partition. */
-function partitionsOf({ definition: { profile }, record }: Stream, rows: Rows): Map<number, Rows> {
+/** The versions of a key, or of a corrected result, must stay in order, and so in one partition. A task keeps to its own where it can. */
+function partitionsOf(
+  { definition: { profile }, record }: Stream,
+  rows: Rows,
+  writer: number | undefined,
+): Map<number, Rows> {
   const { shards, primaryKey } = profile;
-  const names = primaryKey.length > 0 ? primaryKey : [IDENTITY_FIELD];
+  const names = primaryKey.length > 0 || writer !== undefined ? primaryKey : [IDENTITY_FIELD];
   const keys = names.flatMap((name) => rows.columns.get(byName(record.columns).find(name)?.id ?? -1) ?? []);
   const given = rows.shards;
-  const usual = turn++ % shards;
+  const usual = (writer ?? turn++) % shards;
   if (shards === 1 || (given === undefined && keys.length === 0)) return new Map([[usual, rows]]);
   const [key, chosen] = [new KeyWriter(), new Map<number, number[]>()];
   for (let row = 0; row < rows.length; row++) {
@@ -106,8 +110,14 @@ function partitionsOf({ definition: { profile }, record }: Stream, rows: Rows): 
 }
 
 /** Returns how many partitions the rows go to. */
-export function addAppend(transaction: Transaction, topics: Topics, stream: Stream, rows: Rows): number {
-  const parts = rows.length === 0 ? [] : [...partitionsOf(stream, rows)];
+export function addAppend(
+  transaction: Transaction,
+  topics: Topics,
+  stream: Stream,
+  rows: Rows,
+  writer?: number,
+): number {
+  const parts = rows.length === 0 ? [] : [...partitionsOf(stream, rows, writer)];
   for (const [partition, own] of parts)
     transaction.addBatch(topics.ofStream(stream.record), partition, batchOfAppend(own, stream.record.salt));
   return parts.length;
@@ -115,8 +125,8 @@ export function addAppend(transaction: Transaction, topics: Topics, stream: Stre
 
 /** Puts a stream's rows in a transaction, where they would have been sent at once. */
 export const sendingInto =
-  (transaction: Transaction, topics: Topics, stream: Stream): Sending =>
+  (transaction: Transaction, topics: Topics, stream: Stream, writer?: number): Sending =>
   async (rows) => {
-    addAppend(transaction, topics, stream, rows);
+    addAppend(transaction, topics, stream, rows, writer);
     return { rows: rows.length, isDuplicate: false };
   };

@@ -10,7 +10,6 @@ import type { ViewSetup } from "../database/materializer.ts";
 import { OutboxDelivery } from "../database/outbox-delivery.ts";
 import type { SetAsideKind } from "../database/set-aside.ts";
 import { setAside } from "../database/set-aside.ts";
-import type { Task } from "../database/task.ts";
 import { writeResults } from "../database/view-results.ts";
 import type { Router } from "../operators/router.ts";
 import type { Incident } from "../runtime/interfaces.ts";
@@ -19,6 +18,7 @@ import { encoded } from "./messages.ts";
 import { sendingInto } from "./stream-topics.ts";
 import type { Topics } from "./topics.ts";
 import { Transaction } from "./transaction.ts";
+import type { ViewTask } from "./view-task.ts";
 
 export interface ExchangeTarget {
   readonly topic: string;
@@ -37,13 +37,15 @@ export class TaskDelivery extends OutboxDelivery {
   private transaction = new Transaction();
   private readonly results: PackedBatch[] = [];
   private readonly incidents: Record<SetAsideKind, Incident[]> = { rejected: [], late: [] };
+  private readonly index: number;
   private heldBytes = 0;
+  private committedRows: number;
   private sentWatermark = -Infinity;
 
   constructor(
     topics: Topics,
     setup: ViewSetup,
-    task: Task,
+    task: ViewTask,
     saved: DeliveryState,
     exchange: ExchangeTarget | undefined,
   ) {
@@ -51,7 +53,9 @@ export class TaskDelivery extends OutboxDelivery {
     this.topics = topics;
     this.setup = setup;
     this.activity = task.activity;
+    this.index = task.place.index;
     this.exchange = exchange;
+    this.committedRows = task.activity.counts.read;
     this.watermarkNow = () => (exchange && task.job?.watermarkOfOutput(0)) ?? -Infinity;
     this.take = (batch) => {
       this.heldBytes += batch.buffer.byteLength;
@@ -83,8 +87,10 @@ export class TaskDelivery extends OutboxDelivery {
     );
   }
 
+  /** A partial aggregate may hold its rows until the next checkpoint. */
   private get hasNews(): boolean {
-    return this.heldBytes > 0 || this.watermarkNow() > this.sentWatermark;
+    const mayHold = this.exchange !== undefined && this.activity.counts.read > this.committedRows;
+    return mayHold || this.heldBytes > 0 || this.watermarkNow() > this.sentWatermark;
   }
 
   override isFull(): boolean {
@@ -102,11 +108,12 @@ export class TaskDelivery extends OutboxDelivery {
     for (let partition = 0; watermark > this.sentWatermark && partition < (exchange?.partitions ?? 0); partition++)
       this.post(partition, { watermark });
     [this.transaction, this.heldBytes, this.sentWatermark] = [new Transaction(), 0, watermark];
+    this.committedRows = this.activity.counts.read;
     while (this.results.length > 0) {
       let [count, bytes] = [0, 0];
       while (count < this.results.length && bytes < LIMITS.frameBytes) bytes += this.results[count++].buffer.byteLength;
       const misfits = await writeResults(setup, this.results.splice(0, count).map(unpack), undefined, {
-        send: sendingInto(transaction, topics, setup.target),
+        send: sendingInto(transaction, topics, setup.target, this.index),
       });
       incidents.rejected = incidents.rejected.concat(misfits);
       this.activity.counts.rejected += misfits.length;

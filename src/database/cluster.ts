@@ -23,7 +23,8 @@ export interface Cluster {
   truncate(stream: Stream): Promise<void>;
   /** It runs nothing itself, and reports on the view's tasks. */
   viewFor(setup: ViewSetup): Materializer;
-  planTasks(planned: PlannedQuery, replays: boolean): Promise<MaterializationRecord["tasks"]>;
+  /** Its last stage gets `writers` tasks, if the SQL leaves that open. */
+  planTasks(planned: PlannedQuery, replays: boolean, writers?: number): Promise<MaterializationRecord["tasks"]>;
   /** The rows that all nodes' tasks give a system table. */
   rowsOf(table: SystemTable): Value[][];
   idle(): Promise<void>;

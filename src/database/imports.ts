@@ -2,9 +2,8 @@
 
 import { fail } from "../data/errors.ts";
 import { Turns } from "../data/turns.ts";
-import { refuseOnCluster } from "./cluster.ts";
 import type { RowFailure } from "./single-step.ts";
-import type { Stream } from "./stream.ts";
+import type { InsertResult, Stream } from "./stream.ts";
 
 /** The rows from number `from` and before `to`, of the file with this id. */
 export interface ImportPart {
@@ -25,7 +24,10 @@ export interface ImportProgress {
   readonly rejected: readonly RowFailure[];
 }
 
+export type ImportReceipt = InsertResult & { readonly before?: ReturnType<typeof progressBefore> };
+
 const WRITER_PREFIX = "import ";
+export const writerOf = (id: string): string => WRITER_PREFIX + id;
 
 async function forget(stream: Stream, writers: readonly string[]): Promise<void> {
   if (writers.length > 0)
@@ -39,25 +41,29 @@ export const forgetImports = (stream: Stream): Promise<void> =>
     [...stream.log.marks.keys()].filter((writer) => writer.startsWith(WRITER_PREFIX)),
   );
 
-function kinOf({ log }: Stream, id: string): Record<string, number> {
-  const prefix = `${WRITER_PREFIX}${id.split("-")[0]}-`;
-  const kin = [...log.marks].filter(([writer, done]) => writer.startsWith(prefix) && done !== 0);
-  return Object.fromEntries(kin.map(([writer, done]) => [writer.slice(WRITER_PREFIX.length), Number(done)]));
+/** `marks` has how far each file has come. Undefined if the part is the one that is to be stored next. */
+export function progressBefore(
+  marks: ReadonlyMap<string, unknown>,
+  { id, from, to }: ImportPart,
+): Pick<ImportProgress, "done" | "kin"> | undefined {
+  const done = Number(marks.get(writerOf(id)) ?? 0);
+  if (to > from) return from === done ? undefined : { done };
+  const prefix = writerOf(`${id.split("-")[0]}-`);
+  const kin = [...marks].filter(([writer, own]) => writer.startsWith(prefix) && own !== 0);
+  return {
+    done,
+    kin: Object.fromEntries(kin.map(([writer, own]) => [writer.slice(WRITER_PREFIX.length), Number(own)])),
+  };
 }
 
-/** Any node may get a part, so none knows how far a file has come. Its parts are the same each time, and each has an idempotency key. */
-async function importOnCluster(
-  stream: Stream,
-  { id, from, to, restarts }: ImportPart,
-  body: Buffer,
-): Promise<ImportProgress> {
-  if (restarts) refuseOnCluster("--again", "pipe the file in, with the path -");
+/** Any node may get a part, so the stream's intake keeps the marks. */
+async function importOnCluster(stream: Stream, note: ImportPart, body: Buffer): Promise<ImportProgress> {
   let rejected: readonly RowFailure[] = [];
-  const { rows } =
-    to === from
-      ? { rows: 0 }
-      : await stream.writeBody(body, false, { key: `${id}-${from}`, onFailures: (failures) => (rejected = failures) });
-  return { done: to, stored: rows, rejected };
+  const { rows, before }: ImportReceipt = await stream.writeBody(body, false, {
+    note,
+    onFailures: (failures) => (rejected = failures),
+  });
+  return before ? { ...before, stored: 0, rejected: [] } : { done: note.to, stored: rows, rejected };
 }
 
 const turnsOf = new WeakMap<Stream, Turns>();
@@ -74,12 +80,11 @@ export function importRows(
   const turns = turnsOf.get(stream) ?? new Turns();
   turnsOf.set(stream, turns);
   return turns.take(async () => {
-    const writer = WRITER_PREFIX + id;
+    const writer = writerOf(id);
     if (restarts) await forget(stream, [writer]);
-    const done = Number(stream.log.marks.get(writer) ?? 0);
+    const before = progressBefore(stream.log.marks, { id, from, to });
     let rejected: readonly RowFailure[] = [];
-    if (to === from) return { done, kin: kinOf(stream, id), stored: 0, rejected };
-    if (from !== done) return { done, stored: 0, rejected };
+    if (before !== undefined) return { ...before, stored: 0, rejected };
     const { rows } = await stream.writeBody(body, false, {
       marks: { [writer]: to },
       onFailures: (failures) => (rejected = failures),

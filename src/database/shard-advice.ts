@@ -33,7 +33,7 @@ const lineOf = (load: StageLoad, stage: number): string => {
   const sizes = load.bytes
     ? `, ${load.bytes.exchanged} bytes exchanged, ${load.bytes.checkpoint} in the last checkpoint`
     : "";
-  return `stage ${stage + 1}: ${load.busy.length} shards, ${cores.toFixed(2)} cores, skew ${skew.toFixed(1)}${sizes}; suggested ${load.setBy} ${shards}${hot}`;
+  return `stage ${stage + 1}: ${load.busy.length} shard${load.busy.length > 1 ? "s" : ""}, ${cores.toFixed(2)} cores, skew ${skew.toFixed(1)}${sizes}; suggested ${load.setBy} ${shards}${hot}`;
 };
 
 /** Only of the stages that need more. */

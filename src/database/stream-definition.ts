@@ -10,11 +10,20 @@ import { EVENT_TIME_FIELD, type InputProfile, STREAM_MODES, type StreamProfile }
 import type { Compute, InputColumn, OutputColumn } from "../plan/nodes.ts";
 import { planScript } from "../plan/planner.ts";
 import { DURATION, FLAG, oneOf, parseSetting, type Settings, size } from "../plan/settings.ts";
-import { type ColumnDefinition, type CreateStream, type Expr, queryOf, type Script, type Setting } from "../sql/ast.ts";
+import {
+  type ColumnDefinition,
+  type CreateStream,
+  type Expr,
+  exprsIn,
+  queryOf,
+  type Script,
+  type Setting,
+} from "../sql/ast.ts";
 import { parseScript } from "../sql/script-parser.ts";
 import { quotedName } from "../sql/sql-text.ts";
 import { intervalText } from "../sql/units.ts";
 import type { StreamRecord } from "../storage/catalog-store.ts";
+import { refuseOnCluster } from "./cluster.ts";
 import { EMPTY_CATALOG } from "./single-step.ts";
 
 export interface StreamOptions {
@@ -168,6 +177,14 @@ export function defineStream(record: StreamRecord, written?: Script): StreamDefi
   const reference = (name: string): Expr => ({ kind: "reference", name, span });
   const time: Expr = { kind: "cast", input: reference(EVENT_TIME_FIELD), type: timeType, lenient: false, span };
   const { sharding } = declaration;
+  const isInKey = (expr: Expr) =>
+    expr.kind !== "reference" ||
+    hasName(
+      declaration.primaryKey.map(({ text }) => text),
+      expr.name,
+    );
+  if (record.isClustered && sharding && declaration.primaryKey.length > 0 && !exprsIn(sharding).every(isInKey))
+    refuseOnCluster("a sharding_expr on columns outside the primary key", "a key's versions must stay in one shard");
   const shard: Expr[] =
     record.isClustered && sharding ? [{ kind: "cast", input: sharding, type: INT, lenient: false, span }] : [];
   const items = [...columns.map(({ name }) => reference(name.text)), ...shard, time].map((expr, i) => ({

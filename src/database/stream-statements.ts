@@ -1,5 +1,7 @@
 /** The statements that make, change and empty streams. */
 
+import { expiryAt } from "../connectors/streams/stream-reader.ts";
+import { SECOND } from "../data/calendar.ts";
 import { fail } from "../data/errors.ts";
 import { byName, hasName } from "../data/names.ts";
 import { MESSAGE_COLUMNS } from "../plan/bind-topic.ts";
@@ -169,6 +171,11 @@ export async function alterStream(
   if (statement.kind === "setTtl") {
     checkTtl(statement.ttl, stream.definition);
     // Rows that have expired must not come back under a longer TTL.
+    if (
+      record.isClustered &&
+      expiryAt(engine.surroundings.clock.now(), statement.ttl?.interval) < stream.expiry - SECOND
+    )
+      refuseOnCluster("a longer TTL", "copy the rows into a new stream");
     if (record.ttl !== undefined) await removeRows(engine, stream, new Float64Array(0));
     record = { ...record, ttl: statement.ttl?.interval };
   } else if (statement.kind === "setSetting") {

@@ -14,6 +14,7 @@ import { type Memo, TIME_COLUMN } from "../storage/frames.ts";
 import { type Log, USUAL_SEGMENT_BYTES } from "../storage/log.ts";
 import type { Segment } from "../storage/segment.ts";
 import type { Clock } from "./clock.ts";
+import type { ImportPart } from "./imports.ts";
 import { IncomingRows, refuseRow } from "./incoming-rows.ts";
 import { BodyDecoder } from "./request-body.ts";
 import { RetryFilter } from "./retry-filter.ts";
@@ -26,12 +27,17 @@ export interface InsertResult {
   readonly isDuplicate: boolean;
 }
 
+/** What a cluster's intake is to do besides: take the rows as this part of a file, or forget all that it has seen of the stream. */
+export type IntakeNote = ImportPart | "forget";
+export type Sent = Omit<Append, "stamp"> & { readonly note?: IntakeNote | undefined };
+
 /** The rows are valid only until it returns. */
-export type Sending = (append: Omit<Append, "stamp">) => Promise<InsertResult>;
+export type Sending = (append: Sent) => Promise<InsertResult>;
 
 export interface WriteOptions {
   /** In place of the stream's own way. */
   readonly send?: Sending;
+  readonly note?: IntakeNote;
   readonly key?: string | undefined;
   readonly marks?: Memo["marks"];
   /** If so, a row is stored even if its `dedup_keys` have come before. */
@@ -178,7 +184,7 @@ export class Stream implements Readable {
   private append(
     fields: Batch,
     placeOf: (row: number) => string,
-    { key, marks, mayRepeatKeys, onFailures, send }: WriteOptions,
+    { key, marks, note, mayRepeatKeys, onFailures, send }: WriteOptions,
   ): Promise<InsertResult> {
     const { definition, convert, ownTimes } = this.shape;
     if (key !== undefined && (key === "" || key.length > LIMITS.idempotencyKeyCharacters)) {
@@ -195,7 +201,7 @@ export class Stream implements Readable {
       if (!column.definition.isAlias) columns.set(column.id, outputs[i]);
     const shards = outputs.length > definition.profile.columns.length + 1 ? outputs.at(-2) : undefined;
     const hasOwnTimes = !this.log.hasOwnTimes && fields.columns[ownTimes].tags.subarray(0, fields.length).some(Boolean);
-    return this.store({ length, columns, arrival, key, marks, hasOwnTimes, shards }, mayRepeatKeys, send);
+    return this.store({ length, columns, arrival, key, marks, hasOwnTimes, shards, note }, mayRepeatKeys, send);
   }
 
   /** For rows that have their types already. They are copied before it returns, so the stream must not be held. */
@@ -226,11 +232,7 @@ export class Stream implements Readable {
     });
   }
 
-  private async store(
-    append: Omit<Append, "stamp">,
-    mayRepeatKeys = false,
-    send = this.sendAway,
-  ): Promise<InsertResult> {
+  private async store(append: Sent, mayRepeatKeys = false, send = this.sendAway): Promise<InsertResult> {
     const { retries, pending } = this;
     if (retries instanceof Error) throw retries;
     if (send !== undefined) return send(append);

@@ -168,6 +168,8 @@ export class Views {
         "list the ones that you need",
       );
     const { corrections, warning, changes } = planCorrections(schema, draft, given, given && this.readersOf(given));
+    if (given?.record.isClustered && given.definition.profile.sharding && changes)
+      refuseOnCluster("correcting a stream that has a sharding_expr", "leave that out, or set late_policy = 'drop'");
     if (given && changes) await takeCorrections(schema, given, changes);
     const target = given ?? (await this.ownTarget(draft.name, planned, old, changes));
     const materialized = {
@@ -188,7 +190,13 @@ export class Views {
       if (cluster && previous?.setup.target === target)
         refuseOnCluster("replacing a view into the same target", "drop it, and create the new one with seek_to");
       if (cluster)
-        Object.assign(materialized, { tasks: await cluster.planTasks(fresh.setup.planned, old !== undefined) });
+        Object.assign(materialized, {
+          tasks: await cluster.planTasks(
+            fresh.setup.planned,
+            old !== undefined,
+            target.record.isExternal ? undefined : target.definition.profile.shards,
+          ),
+        });
       else await fresh.begin(old !== undefined, identitySeedOf(fresh.setup));
       if (previous !== undefined && !cluster) await this.takeOver(fresh, previous);
       const dropped = old?.materialized?.ownsTarget ? old.materialized.target : undefined;
@@ -242,14 +250,17 @@ export class Views {
   }
 
   /** It keeps the retention of the view that it replaces. */
-  private ownTarget(
+  private async ownTarget(
     name: string,
-    { plan }: PlannedQuery,
+    planned: PlannedQuery,
     old: ViewRecord | undefined,
     changes: TargetChanges | undefined,
   ): Promise<Stream> {
-    const { ttl, settings = [] } = (old?.materialized?.ownsTarget && this.schema.find(name).stream?.record) || {};
-    const columns = plan.outputs[0].columns.map(({ name: column, type }) => ({
+    const { ttl, settings: kept = [] } = (old?.materialized?.ownsTarget && this.schema.find(name).stream?.record) || {};
+    // Each task's results are in order only among themselves, so each gets a partition, which is a timeline.
+    const writers = (await this.surroundings.cluster?.planTasks(planned, false))?.counts.at(-2);
+    const settings = writers ? [...kept.filter((each) => !each.startsWith("shards")), `shards = ${writers}`] : kept;
+    const columns = planned.plan.outputs[0].columns.map(({ name: column, type }) => ({
       name: column,
       sql: `${quotedName(column)} ${column === EVENT_TIME_FIELD ? "datetime64(3)" : typeSql(type)}`,
     }));

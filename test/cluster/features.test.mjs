@@ -1,4 +1,6 @@
 // What a cluster does, on a real broker and with nothing going wrong.
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { connect } from "../../src/index.ts";
 import { tidemark } from "../support/cli.mjs";
@@ -140,4 +142,48 @@ test("state larger than a message moves to another node, and a checkpoint writes
       ["key 399999", 3],
     ],
   );
+});
+
+test("a window over a view finds none of its tasks' results late, and an aggregate without one is prompt", async () => {
+  const a = await clusterOn(kafka).add();
+  await a.values(`create stream s (k string, t datetime64(3)) settings event_time_column = 't';
+    create materialized view own as select window_start as w, k, count() as n from tumble(s, 10s) group by w, k;
+    create materialized view whole as select sum(n) as n from tumble(own, w, 10s) group by window_end settings late_policy = 'drop';
+    create materialized view running as select count() as n from s group by k emit on update`);
+  const append = (i) => a.values(`insert into s (k, t) select 'k' || number, ${1.7e12 + i * 10_000} from numbers(20)`);
+  for (let i = 0; i < 7; i++) await append(i);
+  await a.post("/v1/idle");
+  expect(await a.values("select max(n) from table(running)")).toEqual([[7]]);
+  expect(await a.values("select n from table(whole)")).toEqual(Array(5).fill([20]));
+});
+
+test("an import goes on with a file that has grown, and TRUNCATE forgets files and keys", async () => {
+  const [[a, b], folder] = [await twoNodes(clusterOn(kafka)), newFolder()];
+  const imported = async ({ url }, text, ...options) => {
+    writeFileSync(join(folder, "f.csv"), text);
+    await tidemark(folder, ["import", "s", "f.csv", "--url", url, ...options], { env: { TIDEMARK_TOKEN: TOKEN } });
+    return (await a.values("select count() from table(s)"))[0][0];
+  };
+  expect(await imported(a, "k,v\na,1\nb,2\n")).toBe(2);
+  expect(await imported(b, "k,v\na,1\nb,2\nc,3\n")).toBe(3);
+  expect(await imported(b, "k,v\na,1\nb,2\nc,3\n", "--again")).toBe(6);
+  await a.values("truncate s");
+  expect(await imported(a, "k,v\na,1\nb,2\n")).toBe(2);
+  expect(
+    await a.values(`create stream d (k string) settings dedup_keys = 'k'; insert into d values ('a'); truncate d;
+      insert into d values ('a'); select k from table(d)`),
+  ).toEqual([["a"]]);
+});
+
+test("what would bring rows back, or part their versions, is refused", async () => {
+  const a = await clusterOn(kafka).add();
+  await a.values(`create stream s (k string, v int32, t datetime64(3)) ttl _tp_time + interval 1 hour;
+    create stream o (k string, n int64) settings shards = 2, sharding_expr = 'n'`);
+  for (const sql of [
+    "alter stream s modify ttl _tp_time + interval 2 hour",
+    "create stream kv (k string, v int32) primary key k settings shards = 2, sharding_expr = 'v'",
+    `create materialized view m into o as ${windowSql("s", "1m")}`,
+  ])
+    expect(await a.values(sql)).toEqual([expect.stringContaining("not supported on a cluster")]);
+  expect(await a.values("alter stream s modify ttl _tp_time + interval 1 minute")).toEqual([]);
 });
