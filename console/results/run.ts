@@ -1,7 +1,7 @@
 import { signal } from "@preact/signals";
 import { useEffect, useMemo } from "preact/hooks";
 import type { ErrorDetails } from "../../src/data/errors.ts";
-import type { QueryStats } from "../../src/database/results.ts";
+import type { QueryStats } from "../../src/database/query.ts";
 import type { Opening } from "../../src/database/wire.ts";
 import { answerTo, detailsOf, isOutage, RETRY_MS } from "../api.ts";
 import { pause } from "../hooks.ts";

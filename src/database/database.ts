@@ -2,7 +2,17 @@ import { fail } from "../data/errors.ts";
 import type { HostValue } from "../data/host-values.ts";
 import type { Parameters } from "../sql/cursor.ts";
 import { type Pages, Query, WARNING_COLUMN } from "./query.ts";
-import type { InsertResult } from "./stream.ts";
+
+export interface OpenOptions {
+  /** The data folder, which is made if need be. Without one, everything is in memory. */
+  readonly dir?: string | undefined;
+  /** The most threads that one query uses to read a long history. */
+  readonly threads?: number | undefined;
+  /** A manual clock starts at the real time, and moves only by `advance`. */
+  readonly clock?: "system" | "manual" | undefined;
+  /** Whether SQL may define functions in JavaScript, which run with the rights of this process. It may unless this is false. */
+  readonly allowJavaScript?: boolean | undefined;
+}
 
 export interface ExecOptions {
   /** For `?`, `$1`, `$name`, `:name` and `{name}`. */
@@ -20,6 +30,12 @@ export interface InsertOptions {
   /** An insert with a key that the stream has seen lately adds nothing. */
   readonly idempotencyKey?: string | undefined;
   readonly signal?: AbortSignal | undefined;
+}
+
+export interface InsertResult {
+  readonly rows: number;
+  /** The idempotency key had been seen, so nothing was added. */
+  readonly isDuplicate: boolean;
 }
 
 /** What differs between a database in this process and one on a server. */

@@ -10,22 +10,11 @@ import { createFolder, folderDisk } from "../storage/disk.ts";
 import { lockFolder } from "../storage/folder-lock.ts";
 import { memoryDisk } from "../storage/memory-disk.ts";
 import { ManualClock, systemClock } from "./clock.ts";
-import { Database } from "./database.ts";
+import { Database, type OpenOptions } from "./database.ts";
 import { Engine } from "./engine.ts";
 import type { ColumnInfo, Pages } from "./query.ts";
 import type { Results } from "./results.ts";
 import { execute } from "./statements.ts";
-
-export interface OpenOptions {
-  /** The data folder, which is made if need be. Without one, everything is in memory. */
-  readonly dir?: string | undefined;
-  /** The most threads that one query uses to read a long history. */
-  readonly threads?: number | undefined;
-  /** A manual clock starts at the real time, and moves only by `advance`. */
-  readonly clock?: "system" | "manual" | undefined;
-  /** Whether SQL may define functions in JavaScript, which run with the rights of this process. It may unless this is false. */
-  readonly allowJavaScript?: boolean | undefined;
-}
 
 export const checkedThreads = (threads = Math.min(16, availableParallelism())): number =>
   Number.isInteger(threads) && threads >= 1 && threads <= LIMITS.threads
@@ -105,10 +94,4 @@ export function databaseOf(engine: Engine, close: () => Promise<void>): Database
         : fail("usage", "only a manual clock can be advanced", undefined, 'open with clock: "manual"'),
     close,
   });
-}
-
-/** Opens a database in this process. */
-export async function open(options: OpenOptions = {}): Promise<Database> {
-  const { engine, close } = await openEngine(options);
-  return databaseOf(engine, close);
 }

@@ -1,5 +1,4 @@
 import type { HostValue } from "../data/host-values.ts";
-import type { QueryStats } from "./results.ts";
 
 /** The one column of what statements give that have no rows, but something to say. */
 export const WARNING_COLUMN = "_tp_warning";
@@ -8,6 +7,14 @@ export interface ColumnInfo {
   readonly name: string;
   /** As CREATE STREAM spells it. */
   readonly type: string;
+}
+
+export interface QueryStats {
+  /** Rows that a live query left out because their windows had closed. */
+  late: number;
+  /** Rows on which an expression of a live query failed, and why the last of them did. */
+  rejected: number;
+  lastRejection?: string;
 }
 
 /** Some rows, made when they are asked for. */

@@ -6,8 +6,7 @@ import { LIMITS } from "../data/limits.ts";
 import { Database } from "./database.ts";
 import { HttpClient } from "./http-client.ts";
 import { plainObject, refuseRow } from "./incoming-rows.ts";
-import type { Page, Pages } from "./query.ts";
-import type { QueryStats } from "./results.ts";
+import type { Page, Pages, QueryStats } from "./query.ts";
 import { type Ending, fromWire, type Opening, type Progress, toWire, type WirePage } from "./wire.ts";
 
 export interface ConnectOptions {

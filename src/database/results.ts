@@ -5,14 +5,7 @@ import { LIMITS } from "../data/limits.ts";
 import { ANY } from "../data/types.ts";
 import type { Value } from "../data/value.ts";
 import type { OutputColumn } from "../plan/nodes.ts";
-
-export interface QueryStats {
-  /** Rows that a live query left out because their windows had closed. */
-  late: number;
-  /** Rows on which an expression of a live query failed, and why the last of them did. */
-  rejected: number;
-  lastRejection?: string;
-}
+import type { QueryStats } from "./query.ts";
 
 /** Batches on their way from a query to one reader. The query waits while the queue is full. */
 export class Results {

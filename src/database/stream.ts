@@ -14,17 +14,14 @@ import { type Memo, TIME_COLUMN } from "../storage/frames.ts";
 import { type Log, USUAL_SEGMENT_BYTES } from "../storage/log.ts";
 import type { Segment } from "../storage/segment.ts";
 import type { Clock } from "./clock.ts";
+import type { InsertResult } from "./database.ts";
 import { IncomingRows, refuseRow } from "./incoming-rows.ts";
 import { BodyDecoder } from "./request-body.ts";
 import { RetryFilter } from "./retry-filter.ts";
 import { type RowFailure, singleStep } from "./single-step.ts";
 import { defineStream, type StreamDefinition } from "./stream-definition.ts";
 
-export interface InsertResult {
-  readonly rows: number;
-  /** The idempotency key had been seen, so nothing was added. */
-  readonly isDuplicate: boolean;
-}
+export type { InsertResult };
 
 /** The rows are valid only until it returns. */
 export type Sending = (append: Omit<Append, "stamp">) => Promise<InsertResult>;

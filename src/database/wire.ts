@@ -3,8 +3,7 @@
 import { type ErrorDetails, fail } from "../data/errors.ts";
 import type { HostValue } from "../data/host-values.ts";
 import { LIMITS } from "../data/limits.ts";
-import type { ColumnInfo } from "./query.ts";
-import type { QueryStats } from "./results.ts";
+import type { ColumnInfo, QueryStats } from "./query.ts";
 
 export const TYPED_JSON = "application/vnd.tidemark.v1+json";
 
