@@ -6,8 +6,8 @@ import { fileURLToPath } from "node:url";
 const CLI = fileURLToPath(new URL("../../dist/cli/main.cjs", import.meta.url));
 
 /** `until` waits for the output so far to satisfy a test. */
-export function start(folder, args, env = {}) {
-  const child = spawn(process.execPath, [CLI, ...args], { cwd: folder, env: { ...process.env, ...env } });
+export function start(folder, args, env = {}, cli = CLI) {
+  const child = spawn(process.execPath, [cli, ...args], { cwd: folder, env: { ...process.env, ...env } });
   const seen = { stdout: "", stderr: "" };
   for (const name of ["stdout", "stderr"]) child[name].setEncoding("utf8").on("data", (text) => (seen[name] += text));
   child.stdin.on("error", () => {});

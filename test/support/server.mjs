@@ -13,8 +13,8 @@ export function newFolder() {
   return folder;
 }
 
-export async function serve(folder, { args = [], token = TOKEN, env } = {}) {
-  const server = start(folder, ["serve", "--port", "0", ...args], { TIDEMARK_TOKEN: token, ...env });
+export async function serve(folder, { args = [], token = TOKEN, env, cli } = {}) {
+  const server = start(folder, ["serve", "--port", "0", ...args], { TIDEMARK_TOKEN: token, ...env }, cli);
   const stop = (signal = "SIGKILL") => {
     server.child.kill(signal);
     return server.done;
