@@ -3,6 +3,7 @@ import { appendFileSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { tidemark } from "../support/cli.mjs";
+import { ROOT } from "../support/consumer.mjs";
 import { eventually, job, linesOf, readings, sorted, windowSql, windowsOf } from "../support/jobs.mjs";
 import { newFolder, serve } from "../support/server.mjs";
 import { POSTGRES_PASSWORD, startPostgres } from "../support/services.mjs";
@@ -44,6 +45,22 @@ test("a missing table is made with fitting types, and any text or name arrives a
     "18446744073709551615",
   ]);
   expect(await texts("select count(*) from tidemark_progress")).toEqual(["0"]);
+});
+
+test("the example repartitions readings into a table", async () => {
+  const args = ["-i", "readings=examples/readings.csv", "-o", `minutes=${postgres.urlOf("example")}`];
+  const { status, stderr } = await tidemark(ROOT, ["run", "examples/repartition.sql", ...args]);
+  expect(status, stderr).toBe(0);
+  expect(
+    await texts("select device, to_char(minute_end, 'HH24:MI'), readings, mean from example order by 1, 2"),
+  ).toEqual([
+    "boiler 09:01 3 72",
+    "boiler 09:02 2 74.5",
+    "freezer 09:01 2 -18.5",
+    "freezer 09:02 1 -17",
+    "kiln 09:01 2 885",
+    "kiln 09:02 2 915",
+  ]);
 });
 
 test("PARTITION BY … INTO 8 gives eight connections, each with its own keys", async () => {
