@@ -8,10 +8,11 @@
 import { frameOf, openFrame } from "../connectors/kafka/frame-messages.ts";
 import { Outages } from "../connectors/outages.ts";
 import { LIMITS } from "../data/limits.ts";
+import type { InsertResult } from "../database/database.ts";
 import type { ImportReceipt } from "../database/imports.ts";
 import { progressBefore, writerOf } from "../database/imports.ts";
 import { RetryFilter } from "../database/retry-filter.ts";
-import type { InsertResult, IntakeNote, Sending } from "../database/stream.ts";
+import type { IntakeNote, Sending } from "../database/stream.ts";
 import { chosenRows, type Stream } from "../database/stream.ts";
 import { FrameRows } from "../storage/frame-rows.ts";
 import { decoded, encoded } from "./messages.ts";

@@ -2,7 +2,8 @@
 
 import { Column } from "../data/column.ts";
 import { BOOL_TAG, FLOAT_TAG, INT_TAG, NULL_TAG, TEXT_TAG, TIME_TAG } from "../data/tags.ts";
-import type { InsertResult, Stream } from "../database/stream.ts";
+import type { InsertResult } from "../database/database.ts";
+import type { Stream } from "../database/stream.ts";
 import { CANONICAL_COLUMNS, DERIVED_TIME } from "../formats/canonical-event.ts";
 
 export const EVENT_COLUMNS: typeof CANONICAL_COLUMNS = [

@@ -2,8 +2,9 @@
 
 import { fail } from "../data/errors.ts";
 import { Turns } from "../data/turns.ts";
+import type { InsertResult } from "./database.ts";
 import type { RowFailure } from "./single-step.ts";
-import type { InsertResult, Stream } from "./stream.ts";
+import type { Stream } from "./stream.ts";
 
 /** The rows from number `from` and before `to`, of the file with this id. */
 export interface ImportPart {

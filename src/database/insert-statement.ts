@@ -3,10 +3,11 @@ import { hasName } from "../data/names.ts";
 import type { Value } from "../data/value.ts";
 import { DELTA_FIELD, EVENT_TIME_FIELD, isHiddenField } from "../plan/catalog.ts";
 import type { Insert, Name, Script } from "../sql/ast.ts";
+import type { InsertResult } from "./database.ts";
 import type { Engine } from "./engine.ts";
 import type { IncomingRows } from "./incoming-rows.ts";
 import { evaluate } from "./single-step.ts";
-import type { InsertResult, Stream } from "./stream.ts";
+import type { Stream } from "./stream.ts";
 
 function insertedNames({ definition }: Stream, { name: target, columns }: Insert, count: number): string[] {
   const all = [
