@@ -1,4 +1,5 @@
 // The byte-level numbers, times and sorting against JavaScript's own.
+
 import { expect, test } from "vitest";
 import { cellValue, parseJson } from "../src/data/cells.ts";
 import { Column } from "../src/data/column.ts";
@@ -9,6 +10,7 @@ import { writeNumber } from "../src/data/number-text.ts";
 import { readNumericTime } from "../src/data/numeric-time.ts";
 import { timeOfText } from "../src/data/time-spelling.ts";
 import { findZone, UTC } from "../src/data/zone.ts";
+import { isLikePlainly } from "../src/functions/text-cells.ts";
 import { sortedRows } from "../src/operators/ordering.ts";
 import { randomOf, seeds } from "./support/random.mjs";
 
@@ -129,4 +131,19 @@ test.each(seeds(12))("the radix sort agrees with comparing, seed %i", (seed) => 
       return order || orderValues(a[index], b[index]) * (flips ? -1 : 1);
     }, 0);
   expect([...sortedRows(keys, columns, length)].map(valuesAt)).toEqual(random.many(length, valuesAt).sort(compare));
+});
+
+test.each(seeds(1))("LIKE on bytes agrees with a regular expression, seed %i", (seed) => {
+  const random = randomOf(seed);
+  const textOf = (letters) => random.many(random.below(6), () => random.pick(letters)).join("");
+  const cells = new Column(2);
+  for (let i = 0; i < 20_000; i++) {
+    const [text, pattern] = [textOf(["a", "é", "è"]), textOf(["a", "é", "%"])];
+    cells.reset(2);
+    cells.setValue(0, text);
+    cells.setValue(1, pattern);
+    expect(isLikePlainly(cells, 0, cells, 1), pattern).toBe(
+      new RegExp(`^${pattern.replaceAll("%", ".*")}$`).test(text),
+    );
+  }
 });

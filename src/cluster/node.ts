@@ -212,7 +212,7 @@ export class ClusterNode implements Cluster {
     await stream.write(() => {}, { note: "forget" });
     const topic = topics.ofStream(record);
     for (let partition = 0; partition < definition.profile.shards; partition++)
-      await topics.trim(topic, partition, await topics.client.offsetAt(topic, partition, "latest"));
+      await topics.trim(topic, partition, await topics.settledEnd(topic, partition));
   }
 
   viewFor(setup: ViewSetup): Materializer {

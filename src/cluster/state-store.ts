@@ -12,7 +12,6 @@ import { hash } from "node:crypto";
 import type { KafkaClient } from "../connectors/kafka/client.ts";
 import { Producer } from "../connectors/kafka/producer.ts";
 import type { Message } from "../connectors/kafka/record-batches.ts";
-import { unreachable } from "../connectors/outages.ts";
 import { fail } from "../data/errors.ts";
 import { decoded, encoded } from "./messages.ts";
 import { Tail } from "./tail.ts";
@@ -103,23 +102,12 @@ export class StateStore {
   /** Hands `take` each file of the last commit. */
   async open(take: (name: string, bytes: Buffer) => void | Promise<void>): Promise<void> {
     await this.producer.start();
-    const manifest = await this.lastManifest(await this.settledEnd());
+    const manifest = await this.lastManifest(await this.topics.settledEnd(this.topic, this.partition));
     const listOf = await this.read([...manifest.values()]);
     this.files = new Map(
       [...manifest].map(([name, list]) => [name, { list, chunks: decoded<Chunk[]>(listOf(list), this.topic) }]),
     );
     for (const [name, { chunks }] of this.files) await take(name, Buffer.concat(chunks.map(await this.read(chunks))));
-  }
-
-  /** The last owner's transaction has ended, but its marker may still be on its way. */
-  private async settledEnd(): Promise<number> {
-    const { client, topic, partition } = this;
-    const [end, stable] = [
-      await client.offsetAt(topic, partition, "latest", false),
-      await client.offsetAt(topic, partition, "latest"),
-    ];
-    if (stable < end) throw unreachable(topic, "a transaction is still open");
-    return stable;
   }
 
   /** Writes the files, and what `transaction` holds, as one. After a failure it must be opened again. */

@@ -9,6 +9,7 @@ import { cellValue } from "../data/cells.ts";
 import { KeyWriter } from "../data/keys.ts";
 import { byName } from "../data/names.ts";
 import { NULL_TAG } from "../data/tags.ts";
+import { allDone } from "../data/turns.ts";
 import type { Numeric } from "../data/value.ts";
 import type { Feed } from "../database/feeds.ts";
 import { holdsForHistory } from "../database/feeds.ts";
@@ -63,6 +64,7 @@ export function streamTopicFeed(topics: Topics, plan: Plan, input: number, strea
         bounds: read.bounds.map((bound) => ("on" in bound && bound.on === "time" ? bound : ANYWHERE)),
       };
       const { position, historyMinTime, minTime } = readRangeOf(own, stream, now, zone, replays, 1);
+      await allDone(Array.from({ length: definition.profile.shards }, (_, i) => topics.settledEnd(address.topic, i)));
       const range = await topicRangeOf(
         address,
         isByOffset ? (read.seekTo as string) : position === 0 ? "earliest" : "latest",

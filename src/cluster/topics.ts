@@ -119,6 +119,21 @@ export class Topics {
     );
   }
 
+  /** Its end, once all that has been written so far is committed or aborted. Kafka confirms a commit before readers can see it. */
+  async settledEnd(topic: string, partition: number): Promise<number> {
+    const { client } = this;
+    const [end, givesUpAt] = [
+      await client.offsetAt(topic, partition, "latest", false),
+      performance.now() + ADMIN_TIMEOUT_MS,
+    ];
+    for (let waitMs = 2; performance.now() < givesUpAt; waitMs = Math.min(200, 2 * waitMs)) {
+      const stable = await client.offsetAt(topic, partition, "latest");
+      if (stable >= end) return stable;
+      await sleep(waitMs);
+    }
+    throw unreachable(topic, "a transaction is still open");
+  }
+
   /** Outside any transaction. Returns its offset. */
   post(topic: string, partition: number, key: string | undefined, value: Uint8Array | undefined): Promise<number> {
     return new Producer(this.client, undefined).send(topic, partition, batchOfMessage(key, value));

@@ -60,7 +60,13 @@ const digest = (name: string, size: number, start: string): ScalarFunction => ({
   names: [name],
   params: ["value:any"],
   returns: NESTED,
-  call: (value: Value) => [...crypto().createHash(name).update(bytesOf(value)).digest()],
+  call: (value: Value) => {
+    // A string costs far less to make than a buffer.
+    const bytes = crypto().hash(name, typeof value === "string" ? value : bytesOf(value), "binary");
+    const own = new Array<number>(size);
+    for (let i = 0; i < size; i++) own[i] = bytes.charCodeAt(i);
+    return own;
+  },
   summary: `The digest as an array of ${size} bytes, which \`hex\` and \`base64_encode\` turn into text.`,
   examples: [[`left(hex(${name}('abc')), 8)`, `"${start}"`]],
 });

@@ -1,5 +1,6 @@
 /** LIKE and regular expressions. No pattern can make a match backtrack without bound. */
 
+import type { Column } from "../data/column.ts";
 import { toText } from "../data/convert.ts";
 import { rejectRow } from "../data/errors.ts";
 import { BOOL, INT, NESTED, STRING } from "../data/types.ts";
@@ -13,6 +14,7 @@ import { grok } from "./grok.ts";
 import { escaped } from "./native-regex.ts";
 import { type Match, Regex, re2js, regex } from "./regex.ts";
 import { lengthOf } from "./text.ts";
+import { isLikePlainly } from "./text-cells.ts";
 
 function characterClass(body: string): string {
   const isNegated = body.startsWith("^");
@@ -52,12 +54,15 @@ function findsInTurn(searches: readonly RegExp[], text: string): boolean {
 
 function like(name: string, dialect: Dialect, summary: string, example: string): ScalarFunction {
   const searches = cached((pattern) => likeSearches(pattern, dialect, name === "ilike"));
+  const isLike = (text: string, pattern: string) => findsInTurn(searches(pattern), text);
+  const ofCells = (text: Column, row: number, pattern: Column, patternRow: number) =>
+    isLikePlainly(text, row, pattern, patternRow) ?? isLike(text.text(row), pattern.text(patternRow));
   return {
     names: [name],
     dialect,
     params: ["text:string", "pattern:string"],
     returns: BOOL,
-    call: (text: string, pattern: string) => findsInTurn(searches(pattern), text),
+    ...(name === "ilike" ? { call: isLike } : { takesCells: true, call: ofCells }),
     summary,
     examples: [[example, "true"]],
   };

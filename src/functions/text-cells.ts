@@ -2,27 +2,80 @@
 
 import type { Column } from "../data/column.ts";
 import { type Heap, sameBytes, TAIL_MASKS } from "../data/heap.ts";
+import { BACKSLASH, OPEN_ARRAY } from "../data/json-scan.ts";
 import { TEXT_TAG } from "../data/tags.ts";
 import { checkLength } from "./bounds.ts";
 
 /** Beyond this, a loop loses more than a call into Node costs, and could take quadratic time. */
 const LONGEST_SCANNED = 1024;
 
-/** Where the needle's cell first lies within the bytes from `start` to `end`; -1 if nowhere, or if it is empty. */
-function find(heap: Heap, start: number, end: number, needle: Column, row: number): number {
+/** Where the needle's bytes first lie within those from `start` to `end`; -1 if nowhere. There is at least one. */
+function findBytes(heap: Heap, start: number, end: number, needle: Heap, from: number, length: number): number {
   const { bytes } = heap;
-  const from = needle.spans[2 * row];
-  const length = sizeOf(needle, row);
-  if (length === 0) return -1;
   if (end - start > LONGEST_SCANNED)
-    return bytes.subarray(0, end).indexOf(needle.heap.bytes.subarray(from, from + length), start);
-  const first = needle.heap.bytes[from];
+    return bytes.subarray(0, end).indexOf(needle.bytes.subarray(from, from + length), start);
+  const first = needle.bytes[from];
   for (let at = start, last = end - length; at <= last; at++)
-    if (bytes[at] === first && (length === 1 || sameBytes(heap, at, needle.heap, from, length))) return at;
+    if (bytes[at] === first && (length === 1 || sameBytes(heap, at, needle, from, length))) return at;
   return -1;
 }
 
+/** An empty needle is nowhere. */
+function find(heap: Heap, start: number, end: number, needle: Column, row: number): number {
+  const length = sizeOf(needle, row);
+  return length === 0 ? -1 : findBytes(heap, start, end, needle.heap, needle.spans[2 * row], length);
+}
+
 const sizeOf = ({ spans }: Column, row: number): number => spans[2 * row + 1] - spans[2 * row];
+
+export const contains = (text: Column, row: number, part: Column, partRow: number): boolean =>
+  sizeOf(part, partRow) === 0 || find(text.heap, text.spans[2 * row], text.spans[2 * row + 1], part, partRow) >= 0;
+
+export const hasAtEnd =
+  (end: "first" | "last") =>
+  (text: Column, row: number, part: Column, partRow: number): boolean => {
+    const length = sizeOf(part, partRow);
+    const at = end === "first" ? text.spans[2 * row] : text.spans[2 * row + 1] - length;
+    return length <= sizeOf(text, row) && sameBytes(text.heap, at, part.heap, part.spans[2 * partRow], length);
+  };
+
+const [PERCENT, UNDERSCORE] = [37, 95];
+
+/** LIKE, for a pattern whose only special character is `%`; undefined for any other. */
+export function isLikePlainly(text: Column, row: number, pattern: Column, patternRow: number): boolean | undefined {
+  const { heap } = pattern;
+  const { bytes } = heap;
+  const first = pattern.spans[2 * patternRow];
+  const last = pattern.spans[2 * patternRow + 1];
+  for (let p = first; p < last; p++)
+    if (bytes[p] === UNDERSCORE || bytes[p] === BACKSLASH || bytes[p] === OPEN_ARRAY) return undefined;
+  const end = text.spans[2 * row + 1];
+  for (let from = first, at = text.spans[2 * row]; ; ) {
+    let to = from;
+    while (to < last && bytes[to] !== PERCENT) to++;
+    const length = to - from;
+    if (length > end - at) return false;
+    if (to === last)
+      return (from > first || at + length === end) && sameBytes(text.heap, end - length, heap, from, length);
+    if (from > first && length > 0) at = findBytes(text.heap, at, end, heap, from, length);
+    else if (!sameBytes(text.heap, at, heap, from, length)) return false;
+    if (at < 0) return false;
+    at += length;
+    from = to + 1;
+  }
+}
+
+/** Changes the case of the 26 letters from `first` on. No byte of another character is among them. */
+export const flipsCase =
+  (first: number) =>
+  (out: Column, text: Column, row: number): void => {
+    const { heap } = out;
+    heap.used = 0;
+    heap.append(text.heap, text.spans[2 * row], text.spans[2 * row + 1]);
+    const { bytes, used } = heap;
+    for (let at = 0; at < used; at++) if ((bytes[at] - first) >>> 0 < 26) bytes[at] ^= 32;
+    out.setSpan(0, TEXT_TAG, 0, used);
+  };
 
 /** Every byte starts a character, unless its high bits are 10. */
 export function characterCount({ heap: { view }, spans }: Column, row: number): number {

@@ -2,7 +2,7 @@ import { rejectRow } from "../data/errors.ts";
 import { BOOL, INT, NESTED, STRING } from "../data/types.ts";
 import { checkLength } from "./bounds.ts";
 import type { ScalarFunction } from "./definition.ts";
-import { characterCount, replaceAll, splitPart } from "./text-cells.ts";
+import { characterCount, contains, flipsCase, hasAtEnd, replaceAll, splitPart } from "./text-cells.ts";
 
 const NOT_ASCII = /\P{ASCII}/u;
 const SURROGATE = /[\ud800-\udfff]/;
@@ -68,11 +68,16 @@ function caseChanges(
   example: string,
   inAscii: string,
 ): ScalarFunction[] {
-  const ofAscii = (text: string) => (NOT_ASCII.test(text) ? text.replace(/[a-z]+/gi, change) : change(text));
+  const ofAscii = flipsCase((name === "lower" ? "A" : "a").charCodeAt(0));
   const ofAll = (names: string) => transform(names, change, `Every letter in ${name} case.`, example, change(example));
   const names = `${name} ${name[0]}case`;
   return [
-    { ...transform(names, ofAscii, `The letters A to Z in ${name} case.`, example, inAscii), dialect: "timeplus" },
+    {
+      ...transform(names, change, `The letters A to Z in ${name} case.`, example, inAscii),
+      takesCells: true,
+      call: ofAscii,
+      dialect: "timeplus",
+    },
     { ...ofAll(names), dialect: "asa" },
     ofAll(`${name}_utf8`),
   ];
@@ -89,15 +94,11 @@ function byteSlice(text: string, from: number, length = Infinity): string {
   return bytes.toString("utf8", boundary(start), boundary(Math.min(end, size)));
 }
 
-const test = (
-  names: string[],
-  call: (text: string, part: string) => boolean,
-  verb: string,
-  part: string,
-): ScalarFunction => ({
+const test = (names: string[], call: typeof contains, verb: string, part: string): ScalarFunction => ({
   names,
   params: ["text:string", "part:string"],
   returns: BOOL,
+  takesCells: true,
   call,
   summary: `Whether the text ${verb} the part.`,
   examples: [[`${names[0]}('meter', '${part}')`, "true"]],
@@ -307,9 +308,9 @@ export const TEXT: readonly ScalarFunction[] = [
     summary: "`position_utf8` with the part first.",
     examples: [["charindex('t', 'meter')", "3"]],
   },
-  test(["starts_with"], (text, part) => text.startsWith(part), "starts with", "me"),
-  test(["ends_with"], (text, part) => text.endsWith(part), "ends with", "er"),
-  test(["contains"], (text, part) => text.includes(part), "contains", "et"),
+  test(["starts_with"], hasAtEnd("first"), "starts with", "me"),
+  test(["ends_with"], hasAtEnd("last"), "ends with", "er"),
+  test(["contains"], contains, "contains", "et"),
   padding("lpad", true, '"007"'),
   padding("rpad", false, '"700"'),
   {
