@@ -52,6 +52,8 @@ export class BodyDecoder {
     decoder.decodeBytes(bytes, true);
     const placeOf = (row: number) => (isDocument ? `row ${row + 1}` : `line ${decoder.lines[row] + 1}`);
     const [fault] = decoder.faults;
+    if (fault && !/^\s*[{[]/.test(start))
+      refuseRow("line 1", `${fault.reason}; CSV needs the header Content-Type: text/csv`);
     if (fault) refuseRow(isDocument ? `row ${fault.rowsBefore + 1}` : `line ${fault.line + 1}`, fault.reason);
     if (decoder.openArrays > 0) refuseRow("the body", "it ends before its array does");
     for (const name of newKeys) this.rows.columnFor(name, () => placeOf(this.firstRowWith(name, bytes, isDocument)));
