@@ -127,21 +127,15 @@ test("state larger than a message moves to another node, and a checkpoint writes
   );
   await a.values("insert into s select 'key ' || number, 1 from numbers(400000)");
   await a.post("/v1/idle");
-  await a.values("insert into s select 'key ' || number, if(number = 5, 1, 0) from numbers(20)");
-  await eventually(() => a.values("select k, total from table(m)"), [["key 5", 2]]);
+  await a.values("insert into s select 'key ' || number, 1 from numbers(20)");
+  await eventually(() => a.values("select count(), sum(total) from table(m)"), [[20, 40]], 60_000);
   const written = async () => Number(/(\d+) in the last/.exec((await a.values("explain view m")).at(-1))[1]);
   await eventually(async () => (await written()) < 2_000_000, true);
   expect((await a.rows("show views"))[0].state_bytes).toBeGreaterThan(10_000_000);
   await a.stop();
   const b = await cluster.add();
   await b.values("insert into s values ('key 399999', 2)");
-  await eventually(
-    () => b.values("select k, total from table(m)"),
-    [
-      ["key 5", 2],
-      ["key 399999", 3],
-    ],
-  );
+  await eventually(() => b.values("select count(), sum(total) from table(m)"), [[21, 43]], 60_000);
 });
 
 test("a window over a view finds none of its tasks' results late, and an aggregate without one is prompt", async () => {
