@@ -14,6 +14,7 @@ import { benchFiles } from "./files.mjs";
 import { benchNexmark } from "./nexmark.mjs";
 import { benchScale } from "./scale.mjs";
 import { benchServices } from "./services.mjs";
+import { benchSoak } from "./soak.mjs";
 import { benchStreams } from "./streams.mjs";
 
 const { values: options } = parseArgs({
@@ -24,6 +25,7 @@ const { values: options } = parseArgs({
     only: { type: "string", default: "" },
     data: { type: "string", default: fileURLToPath(new URL("data", import.meta.url)) },
     flink: { type: "string" },
+    minutes: { type: "string", default: "20" },
     tenfold: { type: "boolean", default: false },
   },
 });
@@ -48,3 +50,4 @@ await benchServices(bench);
 rmSync(bench.output, { force: true });
 await benchStreams(bench.data, bench.tenfold ? 10 * bench.rows : bench.rows, bench.isChosen);
 if (bench.isChosen("console")) await benchConsole(bench.data);
+if (options.only === "soak") await benchSoak(bench.data, Number(options.minutes));
