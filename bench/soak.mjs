@@ -96,7 +96,8 @@ async function soak({ db, post, url, pid }, folder, minutes) {
   const takeSample = (turn) => {
     samples.push(sampleOf(pid, folder));
     const figures = Object.entries(samples.at(-1)).map(([name, value]) => `${Math.round(value)} ${name}`);
-    if ((turn * SAMPLE_GAP_MS) % 60_000 === 0) console.log(`minute ${(turn * SAMPLE_GAP_MS) / 60_000}: ${figures.join(", ")}`);
+    if ((turn * SAMPLE_GAP_MS) % 60_000 === 0)
+      console.log(`minute ${(turn * SAMPLE_GAP_MS) / 60_000}: ${figures.join(", ")}`);
   };
   const [requests, checks, , ...visits] = await Promise.all([
     repeat(REQUEST_GAP_MS, () => post(bodyOf(Array.from({ length: REQUEST_ROWS }, nextRow)))),
@@ -118,7 +119,9 @@ export async function benchSoak(data, minutes) {
       const quarter = values.slice((i * values.length) / 4, ((i + 1) * values.length) / 4);
       return quarter.reduce((a, b) => a + b) / quarter.length;
     });
-    console.log(`${name}: ${means.map((mean) => mean.toFixed(1)).join(", ")} by quarter; peak ${Math.round(Math.max(...values))}`);
+    console.log(
+      `${name}: ${means.map((mean) => mean.toFixed(1)).join(", ")} by quarter; peak ${Math.round(Math.max(...values))}`,
+    );
     return means[3] > means[1] * (1 + ALLOWED_GROWTH[name]);
   });
   assert.deepEqual(growing, [], "these did not stay flat");

@@ -2,6 +2,7 @@
 import { expect, test } from "vitest";
 import { ManualClock } from "../src/database/clock.ts";
 import { Engine } from "../src/database/engine.ts";
+import { checkFolder } from "../src/database/folder-check.ts";
 import { databaseOf } from "../src/database/local.ts";
 import { batchOf, contentsOf, SETUP, uninterrupted } from "./support/crash-workload.mjs";
 import { faultyDisk } from "./support/faulty-disk.mjs";
@@ -37,6 +38,7 @@ test.each(seeds(2))("a power cut at any point loses nothing acknowledged (seed %
   await first.db.close();
   expect(crashes.length).toBeGreaterThan(150);
   for (const crash of crashes) {
+    if (crash.left.has("catalog")) expect(checkFolder(faultyDisk(random, crash.left)).problems).toEqual([]);
     const next = await openOn(faultyDisk(random, crash.left));
     if (crash.acknowledged > 0) {
       const [[stored]] = await rowsOf(next.db, "select count() from table(s)");

@@ -174,6 +174,20 @@ onServer("replay", "try the events in failed_events again", FOR_TOKEN)
     process.exitCode = await tools().replay(flags);
   });
 
+onServer("backup", "copy a running server's data; to restore it, serve the copy", FOR_TOKEN)
+  .argument("<folder>", "a new or empty one")
+  .action(async (folder, flags) => {
+    process.exitCode = await tools().backup(folder, flags);
+  });
+
+program
+  .command("check")
+  .description("verify a data folder that no server has open, without changing it")
+  .option("--data <folder>", "the folder, or a backup", DEFAULT_DATA_FOLDER)
+  .action(({ data }) => {
+    process.exitCode = tools().check(data);
+  });
+
 onServer("sql", "a SQL shell on a server", FOR_TOKEN)
   .option("-e, --execute <sql>", "run this and leave")
   .addOption(new Option("--format <format>", "(default: table on a terminal)").choices(["table", "ndjson"]))

@@ -16,6 +16,7 @@ import { CollectorRoute } from "../server/collector-route.ts";
 import { closeConnectionsSoon, httpServer } from "../server/http-server.ts";
 import { createServer } from "../server/server.ts";
 import { createFolder } from "../storage/disk.ts";
+import { CATALOG, HASH_KEY_FILE } from "../storage/file-names.ts";
 import { lockFolder } from "../storage/folder-lock.ts";
 import { announceConsole } from "./console-link.ts";
 import type { ServeFlags } from "./flags.ts";
@@ -38,8 +39,8 @@ function ownerToken(folder: string): string {
 
 function hashKey(folder: string): string {
   if (process.env.TIDEMARK_HASH_KEY) return process.env.TIDEMARK_HASH_KEY;
-  ensureSecret(join(folder, "hash-key"));
-  return readFileSync(join(folder, "hash-key"), "utf8").trim();
+  ensureSecret(join(folder, HASH_KEY_FILE));
+  return readFileSync(join(folder, HASH_KEY_FILE), "utf8").trim();
 }
 
 const portOf = (flag: string, text: string): number =>
@@ -92,7 +93,7 @@ async function openFor({
   if (kafka === undefined) return openEngine({ dir: data, isTrusted: false, allowJavaScript, threads });
   if (anonymize && !process.env.TIDEMARK_HASH_KEY)
     fail("usage", "on a cluster, --anonymize needs the same TIDEMARK_HASH_KEY on every node");
-  if (existsSync(join(data, "catalog")))
+  if (existsSync(join(data, CATALOG)))
     fail(
       "usage",
       `${data} has a single server's data, which a cluster does not read`,

@@ -1,8 +1,9 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fail } from "../data/errors.ts";
+import { TOKEN_FILE } from "../storage/file-names.ts";
 
-export const tokenPath = (folder: string): string => join(folder, "token");
+export const tokenPath = (folder: string): string => join(folder, TOKEN_FILE);
 
 /** TIDEMARK_TOKEN, or else what the data folder holds. */
 export function readToken(folder: string | undefined): string {

@@ -9,6 +9,8 @@ import type { ServerFlags } from "./flags.ts";
 import { DEFAULT_URL, REJECTED_ROWS, SUCCEEDED } from "./flags.ts";
 import { counted, printable, reportFailure, say } from "./messages.ts";
 
+export { backup } from "./backup.ts";
+export { check } from "./check.ts";
 export { importFiles } from "./import.ts";
 export { lateness } from "./lateness.ts";
 

@@ -17,6 +17,8 @@ import { TidemarkError } from "../data/errors.ts";
 import { Turns } from "../data/turns.ts";
 import { isCorrecting } from "../plan/nodes.ts";
 import { noCounts } from "../runtime/messages.ts";
+import type { Disk } from "../storage/disk.ts";
+import { checkpointName } from "../storage/file-names.ts";
 import type { Manifest } from "../storage/lane-archive.ts";
 import { emptyManifest, ViewArchive } from "../storage/view-archive.ts";
 import { readChecked, writeChecked } from "../storage/whole-files.ts";
@@ -35,7 +37,7 @@ export interface Saved extends JobState, DeliveryState {
   readonly isComplete?: boolean;
 }
 
-export const checkpointName = (id: number): string => `v${id}.checkpoint`;
+export const readCheckpoint = (disk: Disk, id: number): Saved => deserialize(readChecked(disk, checkpointName(id)));
 
 const CHECKPOINT_EVERY_MS = 5000;
 /** Large state is saved less often, so that saving takes no more than this share of the time. */
@@ -112,7 +114,7 @@ export abstract class DurableTask extends Task {
   }
 
   protected load(): Saved {
-    const saved: Saved = deserialize(readChecked(this.surroundings.disk, checkpointName(this.id)));
+    const saved = readCheckpoint(this.surroundings.disk, this.id);
     this.savedPositions = saved.ranges.map(({ position }) => position);
     return saved;
   }

@@ -6,7 +6,7 @@ import type { Script } from "../sql/ast.ts";
 import { ManualClock } from "./clock.ts";
 import { rangesOf } from "./feeds.ts";
 import type { Results } from "./results.ts";
-import { applyRetention } from "./retention.ts";
+import { applyRetention, hasRetention } from "./retention.ts";
 import { Schema } from "./schema.ts";
 import { ensureSetAside } from "./set-aside.ts";
 import type { Stream } from "./stream.ts";
@@ -148,9 +148,7 @@ export class Engine {
   }
 
   private async applyRetention(): Promise<void> {
-    const limited = [...this.schema.streams.values()].filter(
-      ({ record, definition }) => record.ttl !== undefined || definition.options.retentionBytes < Infinity,
-    );
+    const limited = [...this.schema.streams.values()].filter(hasRetention);
     if (this.closing === undefined) this.scheduleRetention();
     for (const stream of limited) {
       const needed = this.views

@@ -19,7 +19,7 @@ import { setAsideOnce } from "./set-aside.ts";
 import type { Progress, StreamJob } from "./stream-job.ts";
 import { retractionsOf, writeResults } from "./view-results.ts";
 
-type Mark = Progress & { readonly step: number };
+export type Mark = Progress & { readonly step: number };
 
 export class MarkedDelivery implements Delivery {
   readonly mark: Mark | undefined;

@@ -4,6 +4,9 @@ import type { Stream } from "./stream.ts";
 /** A segment that still has live rows is rewritten only when its expired ones have waited this long, or are half of it. */
 const LONGEST_WAIT_MS = 3_600_000;
 
+export const hasRetention = ({ record, definition }: Pick<Stream, "record" | "definition">): boolean =>
+  record.ttl !== undefined || definition.options.retentionBytes < Infinity;
+
 /** Gives back the space of rows that have expired or are over the stream's size. Those from `keptFrom` on stay, as a view needs them. */
 export async function applyRetention(stream: Stream, keptFrom: number): Promise<void> {
   const { log, expiry } = stream;

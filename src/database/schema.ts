@@ -23,10 +23,9 @@ import {
   type ViewRecord,
   writeCatalog,
 } from "../storage/catalog-store.ts";
+import { ownerOf } from "../storage/file-names.ts";
 import { Log } from "../storage/log.ts";
 import { memoryDisk } from "../storage/memory-disk.ts";
-import { SEGMENT_NAME } from "../storage/segment.ts";
-import { RUN_NAME } from "../storage/state-runs.ts";
 import { DRAFT_SUFFIX } from "../storage/whole-files.ts";
 import type { Cluster } from "./cluster.ts";
 import { externalFeed, inputProfileOf, insertExternal, targetProfileOf } from "./externals.ts";
@@ -95,10 +94,10 @@ export class Schema {
     const { streams, views } = schema.record;
     const ids = new Set([...streams.map(({ id }) => id), ...views.map(({ materialized }) => materialized?.id)]);
     for (const name of disk.names()) {
-      const owner = (SEGMENT_NAME.exec(name) ?? RUN_NAME.exec(name) ?? /^v(\d+)\.checkpoint$/.exec(name))?.[1];
+      const owner = ownerOf(name);
       const isOwnDraft =
         /^(catalog|[sv]\d+-[\d-]+\.\w+|v\d+\.checkpoint)\.\w+$/.test(name) && name.endsWith(DRAFT_SUFFIX);
-      if (isOwnDraft || (owner !== undefined && !ids.has(Number(owner)))) disk.remove(name);
+      if (isOwnDraft || (owner !== undefined && !ids.has(owner))) disk.remove(name);
     }
     await disk.syncNames();
     const names = disk.names();

@@ -22,6 +22,7 @@ import { refuseOnCluster } from "./cluster.ts";
 import type { Engine } from "./engine.ts";
 import { addressOfStream, columnsOfExternal } from "./externals.ts";
 import { forgetImports } from "./imports.ts";
+import { hasRetention } from "./retention.ts";
 import type { Schema } from "./schema.ts";
 import type { Stream } from "./stream.ts";
 import { defineStream, optionsOf, type StreamDefinition } from "./stream-definition.ts";
@@ -164,7 +165,7 @@ export async function alterStream(
   const { schema } = engine;
   const stream =
     statement.kind === "addColumn" ? schema.plainStream(statement.name) : schema.keptStream(statement.name);
-  let { record } = stream;
+  let record = hasRetention(stream) ? { ...stream.record, hadRetention: true } : stream.record;
   if (record.isExternal && statement.kind !== "setSetting") refuseExternal(statement.name);
   if (statement.kind === "setTtl") {
     checkTtl(statement.ttl, stream.definition);

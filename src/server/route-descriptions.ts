@@ -26,6 +26,14 @@ export const DESCRIPTIONS = {
   openapi: { summary: "This description", security },
   access: { summary: "What the token may do: owner, read or ingest", security },
   idle: { summary: "Answers when all accepted input is processed", security },
+  backup: {
+    summary: "A consistent copy of the data folder, with its secrets, for the owner",
+    security,
+    response: {
+      200: { description: "The files, with `catalog` last", content: { "application/x-tar": TEXT } },
+      default: refusal,
+    },
+  },
   sql: {
     summary: "Runs statements, and streams the rows of the last",
     security,

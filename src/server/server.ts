@@ -7,6 +7,7 @@ import { replayFailures } from "../collector/replay.ts";
 import { isPassing } from "../connectors/outages.ts";
 import { fail } from "../data/errors.ts";
 import { Turns } from "../data/turns.ts";
+import { backupOf } from "../database/backup.ts";
 import type { Engine } from "../database/engine.ts";
 import { previewUpload, storeUpload } from "../database/files/uploads.ts";
 import { importRows } from "../database/imports.ts";
@@ -133,6 +134,12 @@ export async function createServer(engine: Engine, options: ServerOptions): Prom
     storeUpload(engine.writable({ text: (request.params as { name: string }).name }), uploadOf(request)),
   );
   app.get("/v1/functions", route("functions", "read"), async () => functionList(engine));
+  app.post("/v1/backup", route("backup"), (_, reply) => {
+    const archive = backupOf(engine);
+    // A reader that has stalled must not keep the space of removed files for ever.
+    reply.raw.setTimeout(REQUEST_TIMEOUT_MS, () => reply.raw.destroy());
+    return reply.type("application/x-tar").send(archive);
+  });
   serveConsole(app);
   const replays = new Turns();
   app.post("/v1/failed-events/replay", route("replay"), (request) => {

@@ -1,6 +1,8 @@
 import type { Interval } from "../data/calendar.ts";
+import { fail } from "../data/errors.ts";
 import type { Dialect } from "../sql/ast.ts";
 import type { Disk } from "./disk.ts";
+import { CATALOG, UNFINISHED_BACKUP } from "./file-names.ts";
 import { damaged, readChecked, writeChecked } from "./whole-files.ts";
 
 export interface ColumnRecord {
@@ -26,6 +28,8 @@ export interface StreamRecord {
   /** As CREATE STREAM has them, each `name = value`. */
   readonly settings: readonly string[];
   readonly ttl?: Interval | undefined;
+  /** It once had a TTL or a greatest size, so segments may be gone. */
+  readonly hadRetention?: boolean | undefined;
   readonly primaryKey?: readonly string[] | undefined;
   readonly isRandom?: boolean | undefined;
   /** It is a topic of a cluster. */
@@ -87,10 +91,10 @@ export interface CatalogRecord {
   readonly functions?: readonly FunctionRecord[];
 }
 
-const CATALOG = "catalog";
-
 export function readCatalog(disk: Disk): CatalogRecord | undefined {
   const names = disk.names();
+  if (names.includes(UNFINISHED_BACKUP))
+    fail("unfinished_backup", "the data folder is a backup that was not finished", undefined, "use another backup");
   if (names.includes(CATALOG)) return JSON.parse(readChecked(disk, CATALOG).toString());
   return names.some((name) => /^s\d+-\d{16}-\d+\.log$/.test(name))
     ? damaged(CATALOG, "it is missing, although there are streams")

@@ -9,6 +9,7 @@
  *    Once a roll has begun, nothing more is appended to the old segment, since the new one may exist.
  * 4. Positions never change, and are never used again, whatever is removed.
  * 5. Writes, rolls and rewrites take turns.
+ * 6. A segment gets its index only once it has a successor, so a last one with an index shows that files are lost.
  */
 
 import { fail } from "../data/errors.ts";
@@ -21,7 +22,7 @@ import { type Append, FrameDraft } from "./frame-draft.ts";
 import { FrameRows } from "./frame-rows.ts";
 import type { AppendInfo } from "./frames.ts";
 import { encodeFrame, type FrameInfo, type Memo, stampOf } from "./frames.ts";
-import { type Extent, joinedExtents, SEGMENT_NAME, Segment, timeRange } from "./segment.ts";
+import { currentSegments, type Extent, joinedExtents, Segment, segmentsOf, timeRange } from "./segment.ts";
 import { FORMAT_VERSION, replaceFile } from "./whole-files.ts";
 
 export interface LogIdentity {
@@ -74,19 +75,10 @@ export class Log {
   /** `names` are the disk's. Only the last segment is read; the others have indexes. */
   static async open(disk: Disk, identity: LogIdentity, names: readonly string[]): Promise<Log> {
     const log = new Log(disk, identity);
-    const found = names
-      .flatMap((name) =>
-        name.endsWith(".log") && SEGMENT_NAME.exec(name)?.[1] === String(identity.id)
-          ? [name.match(/\d+/g) as string[]]
-          : [],
-      )
-      .map(([, first, generation]) => new Segment(disk, identity, Number(first), Number(generation)))
-      .sort((a, b) => a.first - b.first || a.generation - b.generation);
+    const found = segmentsOf(disk, identity, names);
     const known = new Set(names);
-    for (const [i, segment] of found.entries()) {
-      const next = found[i + 1];
-      if (next?.first === segment.first) continue;
-      if (next !== undefined) segment.loadSealed(known.has(segment.name.replace(/log$/, "index")));
+    for (const segment of currentSegments(found)) {
+      if (segment !== found.at(-1)) segment.loadSealed(known.has(segment.indexName));
       else segment.scan((frame) => log.remember(frame));
       log.segments.push(segment);
     }
@@ -196,8 +188,8 @@ export class Log {
       hasOwnTimes: this.hasOwnTimes,
     });
     const bytes = encodeFrame(head, new Map(), this.identity.salt, 0);
-    if (!isReplaced) await previous?.seal();
     await replaceFile(this.disk, segment.name, [bytes]);
+    if (!isReplaced) await previous?.seal();
     segment.extend(head, bytes.length);
     this.segments.splice(isReplaced ? -1 : this.segments.length, 1, segment);
     this.needs = "nothing";

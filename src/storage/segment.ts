@@ -2,6 +2,7 @@ import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { TidemarkError } from "../data/errors.ts";
 import { ColumnBuilder } from "./column-codec.ts";
 import type { Disk } from "./disk.ts";
+import { SEGMENT_NAME } from "./file-names.ts";
 import { FrameRows } from "./frame-rows.ts";
 import { encodeFrame, type Frame, type FrameInfo, FrameReader, POSITION_COLUMN, TIME_COLUMN } from "./frames.ts";
 import { checkVersion, damaged, readChecked, replaceFile, writeChecked } from "./whole-files.ts";
@@ -35,8 +36,6 @@ export function joinedExtents(a: Extent, b: Extent): Extent {
 /** In a sealed segment, frames smaller than this share an entry of the index. */
 const INDEXED_BYTES = 128 * 1024;
 
-export const SEGMENT_NAME = /^s(\d+)-(\d+)-(\d+)\.(?:log|index)$/;
-
 /** One file of a stream's log. Rewriting it makes a file of the next generation, which replaces it. */
 export class Segment {
   readonly name: string;
@@ -58,7 +57,7 @@ export class Segment {
     this.name = `s${stream.id}-${String(first).padStart(16, "0")}-${generation}.log`;
   }
 
-  private get indexName(): string {
+  get indexName(): string {
     return this.name.replace(/log$/, "index");
   }
 
@@ -82,14 +81,22 @@ export class Segment {
     if (this.size === 0) damaged(this.name, "its first frame fails its checksum");
   }
 
+  readIndex(): Pick<Segment, "size" | "extents"> {
+    return JSON.parse(readChecked(this.disk, this.indexName).toString());
+  }
+
   /** For a segment that is no longer written to. The index only saves a scan, so a bad one is made anew. */
   loadSealed(hasIndex: boolean): void {
     try {
-      if (hasIndex) Object.assign(this, JSON.parse(readChecked(this.disk, this.indexName).toString()));
+      if (hasIndex) Object.assign(this, this.readIndex());
     } catch (error) {
       if (!(error instanceof TidemarkError)) throw error;
     }
     if (this.size === 0) this.scan(() => {});
+    this.checkSize();
+  }
+
+  checkSize(): void {
     if (this.size !== this.disk.size(this.name))
       damaged(this.name, `it should end with a whole frame at byte ${this.size}`);
   }
@@ -117,6 +124,8 @@ export class Segment {
   async remove(): Promise<void> {
     if (this.readers > 0) await new Promise<void>((resolve) => (this.onUnread = resolve));
     this.disk.remove(this.indexName);
+    // An index that a power cut left alone would be taken for a lost segment.
+    await this.disk.syncNames();
     this.disk.remove(this.name);
   }
 
@@ -149,6 +158,21 @@ export class Segment {
     }
   }
 }
+
+/** Those of a stream among these files, in order. None is read yet. */
+export function segmentsOf(disk: Disk, stream: Segment["stream"], names: readonly string[]): Segment[] {
+  return names
+    .flatMap((name) => {
+      const [, id, first, generation] = SEGMENT_NAME.exec(name) ?? [];
+      const isOwn = name.endsWith(".log") && id === String(stream.id);
+      return isOwn ? new Segment(disk, stream, Number(first), Number(generation)) : [];
+    })
+    .sort((a, b) => a.first - b.first || a.generation - b.generation);
+}
+
+/** Leaves out those that a later generation replaces. */
+export const currentSegments = (segments: readonly Segment[]): Segment[] =>
+  segments.filter(({ first }, i) => segments[i + 1]?.first !== first);
 
 /** Without rows it is empty. JSON has no infinity, so the bounds are merely far out. */
 export function timeRange(times: Float64Array, count: number): { minTime: number; maxTime: number } {

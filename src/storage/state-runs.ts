@@ -6,7 +6,7 @@
 import { crc32 } from "node:zlib";
 import { resized } from "../data/heap.ts";
 import type { Disk } from "./disk.ts";
-import { damaged, FORMAT_VERSION, replaceFile } from "./whole-files.ts";
+import { checkVersion, damaged, FORMAT_VERSION, replaceFile } from "./whole-files.ts";
 
 /** An entry starts with these, and `LENGTH` counts all its doubles. Its numbers follow, and then its objects' bytes. */
 export const [HIGH, LOW, SLOT, LENGTH, NUMBER_COUNT, ENTRY_HEAD] = [0, 1, 2, 3, 4, 5];
@@ -27,8 +27,6 @@ export interface RunInfo {
   /** When its newest state was stored. */
   readonly writtenAt: number;
 }
-
-export const RUN_NAME = /^v(\d+)-(\d+)\.states$/;
 
 export const bytesOfDoubles = (doubles: Float64Array): Uint8Array =>
   new Uint8Array(doubles.buffer, doubles.byteOffset, doubles.byteLength);
@@ -122,6 +120,13 @@ export class RunReader {
     }
     this.firstBlock = first;
     this.nextBlock = last;
+  }
+
+  checkAll(): void {
+    const version = new Float64Array(1);
+    this.disk.read(this.info.name, bytesOfDoubles(version), 0);
+    checkVersion(this.info.name, version[0]);
+    for (let block = 0; block < this.blockCount; block += BLOCKS_READ_AHEAD) this.load(block, BLOCKS_READ_AHEAD);
   }
 
   /** Goes to the first entry that is not before this one. False if there is none. */

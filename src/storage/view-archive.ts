@@ -10,9 +10,10 @@
 import { setImmediate as yieldToOthers } from "node:timers/promises";
 import { TidemarkError } from "../data/errors.ts";
 import type { Disk } from "./disk.ts";
+import { RUN_NAME } from "./file-names.ts";
 import type { ArchiveAdditions, Manifest } from "./lane-archive.ts";
 import type { RunInfo } from "./state-runs.ts";
-import { mergedEntries, NUMBER_COUNT, RUN_NAME, RunReader, SLOT, writeRun } from "./state-runs.ts";
+import { mergedEntries, NUMBER_COUNT, RunReader, SLOT, writeRun } from "./state-runs.ts";
 
 /** Merging so many runs at a time writes each state a few times, and leaves a look-up about ten runs to try. */
 const RUNS_PER_MERGE = 4;
