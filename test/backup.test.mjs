@@ -58,7 +58,7 @@ test("backups of a busy server are served with its token, and their views go on"
     const restored = await serve(folder, { token: "", args: ["--data", name] });
     await expectToGoOn(await connect(restored.url, { token }), before);
   }
-}, 60_000);
+});
 
 test("a backup is of its first moment, whatever is merged, expired or dropped while it is read", async () => {
   const dir = newFolder();
@@ -91,7 +91,7 @@ test("a backup is of its first moment, whatever is merged, expired or dropped wh
   }
   const gone = [...taken].filter((name) => !existsSync(join(dir, name)));
   expect(gone.map((name) => name.split(".")[1])).toEqual(expect.arrayContaining(["log", "states", "checkpoint"]));
-}, 60_000);
+});
 
 test.runIf(process.platform === "linux")(
   "a reader that leaves makes the server let go of its files",
@@ -127,7 +127,7 @@ test("only the owner backs up, and only into an empty folder", async () => {
     status: 2,
     stderr: expect.stringContaining("not empty"),
   });
-}, 30_000);
+});
 
 test("a backup that is cut short, or has a strange file, is neither served nor passed", async () => {
   const folder = newFolder();
@@ -160,7 +160,7 @@ test("a backup that is cut short, or has a strange file, is neither served nor p
     stdout: expect.stringContaining("not finished"),
   });
   expect(existsSync(join(folder, "outside"))).toBe(false);
-}, 30_000);
+});
 
 test("a cluster refuses", () => {
   expect(() => backupOf({ surroundings: { cluster: {} } })).toThrow("a backup is not supported on a cluster");
