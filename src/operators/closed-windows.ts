@@ -210,6 +210,14 @@ export class ClosedWindows {
     this.amended.length = 0;
   }
 
+  /** Such states are never asked for again, and would only take memory. */
+  private isMostlyBefore(floor: number): boolean {
+    if (floor === -Infinity) return false;
+    let before = 0;
+    for (let id = 0; id < this.count; id++) if (this.slotOf(id) < floor) before++;
+    return 2 * before > this.count;
+  }
+
   /** At a checkpoint. No slot before `floor` will be asked for again. */
   store(floor: number, flushed: readonly WindowRun[]): void {
     const { states, fields } = this;
@@ -233,7 +241,8 @@ export class ClosedWindows {
     }
     this.unstored.length = 0;
     this.archive.settle(this.correction.ordinal, floor, flushed);
-    if (this.count <= MOST_KEPT && states.byteSize(Infinity) <= MOST_KEPT_BYTES) return;
+    const isSmall = this.count <= MOST_KEPT && states.byteSize(Infinity) <= MOST_KEPT_BYTES;
+    if (isSmall && !this.isMostlyBefore(Math.max(floor, this.archive.terms.floor))) return;
     this.groups.clear();
     [this.states, this.byGroup, this.count] = [new States(this.layout), [], 0];
   }
