@@ -51,7 +51,9 @@ export async function withServer(folder, work, options = []) {
   const child = spawn(process.execPath, args, { env, stdio: ["ignore", "pipe", "inherit"] });
   const exited = once(child, "exit");
   try {
-    const [url] = /http:[^;]+/.exec(await Promise.race([once(child.stdout, "data"), exited])) ?? assert.fail("the server did not start");
+    const [url] =
+      /http:[^;]+/.exec(await Promise.race([once(child.stdout, "data"), exited])) ??
+      assert.fail("the server did not start");
     const post = async (body) => {
       const sent = request(`${url}/v1/streams/r/events`, {
         method: "POST",

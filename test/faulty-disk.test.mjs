@@ -1,20 +1,12 @@
 // Power cuts and a full disk at every point of writing, and damage at rest.
 import { expect, test } from "vitest";
-import { ManualClock } from "../src/database/clock.ts";
-import { Engine } from "../src/database/engine.ts";
-import { databaseOf } from "../src/database/local.ts";
-import { batchOf, contentsOf, SETUP, uninterrupted } from "./support/crash-workload.mjs";
+import { batchOf, contentsOf, openOn, SETUP, uninterrupted } from "./support/crash-workload.mjs";
 import { faultyDisk } from "./support/faulty-disk.mjs";
 import { randomOf, seeds } from "./support/random.mjs";
 import { rowsOf } from "./support/server.mjs";
 
 const [BATCHES, BATCH_ROWS] = [9, 6];
 const expected = await uninterrupted(BATCHES, BATCH_ROWS);
-
-async function openOn(disk) {
-  const engine = await Engine.open({ disk, clock: new ManualClock(), threads: 1 });
-  return { engine, db: databaseOf(engine, () => engine.close()) };
-}
 
 /** Does the whole workload, or what is left of it. `attempt` runs each part. */
 async function work({ engine, db }, { attempt = (part) => part(), onAcknowledged = () => {} } = {}) {

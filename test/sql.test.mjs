@@ -1,11 +1,11 @@
 // Runs the cases in sql/*.txt.
-import { basename, join } from "node:path";
+import { basename } from "node:path";
 import { expect } from "vitest";
 import { renderError } from "../src/cli/messages.ts";
 import { parseJson } from "../src/data/cells.ts";
 import { jsonText } from "../src/data/convert.ts";
 import { testCasesIn } from "./support/cases.mjs";
-import { folderWith, run } from "./support/run.mjs";
+import { inputsOf, run } from "./support/run.mjs";
 
 const MODES = [{ threads: [1] }, { threads: [2], batchBytes: 40 }, { threads: [1, 3, 1], batchBytes: 3 }];
 
@@ -20,13 +20,7 @@ function expectIncidents(incidents, expected) {
 }
 
 async function check({ files, sql, set, time, rows, ordered, json, rejected, late, error }) {
-  const folder = folderWith(files);
-  const paths = new Set(Object.keys(files).map((name) => name.split("/")[0]));
-  const flags = {
-    input: [...paths].map((path) => `${path.split(".")[0]}=${join(folder, path)}`),
-    set,
-    eventTime: time,
-  };
+  const flags = { input: inputsOf(files), set, eventTime: time };
   const text = sql.join("\n");
   if (error) {
     const message = await run(text, flags).then(

@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { describe, test } from "vitest";
 
-function casesIn(text) {
+export function casesIn(text) {
   const files = {};
   return text
     .split(/^=== /m)

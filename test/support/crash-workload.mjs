@@ -1,4 +1,7 @@
 // What the crash tests write, and the views that read it.
+import { ManualClock } from "../../src/database/clock.ts";
+import { Engine } from "../../src/database/engine.ts";
+import { databaseOf } from "../../src/database/local.ts";
 import { open } from "../../src/index.ts";
 import { rowsOf } from "./server.mjs";
 
@@ -23,6 +26,11 @@ export const batchOf = (batch, size) =>
       _tp_time: new Date(1.7e12 + seconds * 1000),
     };
   });
+
+export async function openOn(disk) {
+  const engine = await Engine.open({ disk, clock: new ManualClock(), threads: 1 });
+  return { engine, db: databaseOf(engine, () => engine.close()) };
+}
 
 export async function contentsOf(db) {
   await db.idle();

@@ -23,6 +23,13 @@ export function folderWith(files = {}) {
   return folder;
 }
 
+/** Saves the files, and gives each file or folder as the input with its name. */
+export function inputsOf(files) {
+  const folder = folderWith(files);
+  const paths = new Set(Object.keys(files).map((name) => name.split("/")[0]));
+  return [...paths].map((path) => `${path.split(".")[0]}=${join(folder, path)}`);
+}
+
 /**
  * `flags` are the command's. `threads` has a count for each leg of the run: every leg but the last is
  * suspended after its first round, and the next is restored from its checkpoint.
