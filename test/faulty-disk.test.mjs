@@ -81,3 +81,18 @@ test("a changed byte among a stream's rows is reported, and nothing is cut away"
     expect(damaged.size(name)).toBe(bytes.length);
   }
 });
+
+test.each([
+  ["added to", (bytes, at) => [bytes.subarray(0, at), Buffer.from("\r"), bytes.subarray(at)]],
+  ["lost from", (bytes, at) => [bytes.subarray(0, at), bytes.subarray(at + 1)]],
+])("a byte %s the last segment is not taken for a torn write", async (_, partsOf) => {
+  const random = randomOf(0);
+  const disk = faultyDisk(random);
+  const { engine, db } = await openOn(disk);
+  await db.exec("create stream s (v int32); insert into s values (1); insert into s values (2)");
+  const [{ name, extents }] = engine.schema.find("s").stream.log.segments;
+  await db.close();
+  const files = disk.afterCrash();
+  files.set(name, Buffer.concat(partsOf(files.get(name), extents[0].offset + 20)));
+  await expect(openOn(faultyDisk(random, files))).rejects.toThrow(`${name} of the data folder is damaged`);
+});

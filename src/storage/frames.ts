@@ -52,6 +52,9 @@ export interface Frame extends FrameInfo {
 const MAGIC = Buffer.from("TMfr");
 const HEADER_BYTES = 16;
 const READ_AHEAD_BYTES = 16_384;
+/** The frame that a clean stop writes is smaller than this. */
+const CLOSING_FRAME_BYTES = 512;
+const FARTHEST_SHIFT_BYTES = 65_536;
 
 const seedOf = (salt: number, offset: number): number => (salt ^ offset) >>> 0;
 
@@ -106,14 +109,14 @@ export class FrameReader {
     return buffer.subarray(offset - this.bufferStart, Math.min(offset + length, this.bufferEnd) - this.bufferStart);
   }
 
-  private frameIfAny(offset: number): Frame | undefined {
+  private frameIfAny(offset: number, writtenAt = offset): Frame | undefined {
     const header = this.bytesAt(offset, HEADER_BYTES);
     if (header.length < HEADER_BYTES || MAGIC.compare(header, 0, 4) !== 0) return undefined;
     const [checksum, describedBytes, bodyBytes] = [4, 8, 12].map((at) => header.readUInt32LE(at));
     const nextOffset = offset + HEADER_BYTES + describedBytes + bodyBytes;
     if (nextOffset > this.limit) return undefined;
     const described = this.bytesAt(offset + 8, 8 + describedBytes);
-    if (crc32(described, seedOf(this.salt, offset)) !== checksum) return undefined;
+    if (crc32(described, seedOf(this.salt, writtenAt)) !== checksum) return undefined;
     return Object.assign(JSON.parse(described.toString("utf8", 8)), { offset, nextOffset });
   }
 
@@ -157,5 +160,17 @@ export class FrameReader {
         damaged(this.name, `the frame at byte ${offset} fails its checksum, and later ones do not`);
       from += found >= 0 ? found + 1 : READ_AHEAD_BYTES / 2 - MAGIC.length;
     }
+    if (this.endsWithShiftedFrame(offset)) damaged(this.name, `bytes have been added or lost after byte ${offset}`);
+  }
+
+  /** Bytes that are added or lost spoil the checksum of every later frame, which would pass for one torn write. */
+  private endsWithShiftedFrame(badOffset: number): boolean {
+    const from = Math.max(badOffset + 1, this.limit - CLOSING_FRAME_BYTES);
+    const found = from < this.limit ? this.bytesAt(from, this.limit - from).lastIndexOf(MAGIC) : -1;
+    if (found < 0) return false;
+    const offset = from + found;
+    for (let at = Math.max(badOffset, offset - FARTHEST_SHIFT_BYTES); at <= offset + FARTHEST_SHIFT_BYTES; at++)
+      if (this.frameIfAny(offset, at)) return true;
+    return false;
   }
 }

@@ -1,5 +1,4 @@
 import { setImmediate as yieldToOthers } from "node:timers/promises";
-import { TidemarkError } from "../data/errors.ts";
 import { ColumnBuilder } from "./column-codec.ts";
 import type { Disk } from "./disk.ts";
 import { FrameRows } from "./frame-rows.ts";
@@ -86,8 +85,8 @@ export class Segment {
   loadSealed(hasIndex: boolean): void {
     try {
       if (hasIndex) Object.assign(this, JSON.parse(readChecked(this.disk, this.indexName).toString()));
-    } catch (error) {
-      if (!(error instanceof TidemarkError)) throw error;
+    } catch {
+      // The scan reports a disk that cannot be read.
     }
     if (this.size === 0) this.scan(() => {});
     if (this.size !== this.disk.size(this.name))
