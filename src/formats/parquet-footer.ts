@@ -73,6 +73,7 @@ export function readFooter(read: ReadBytes, size: number): { footer: Footer; col
   if (!hasParquetMagic(tail.subarray(4))) throw new Error(`it does not end with ${MAGIC}`);
   const length = Math.min(size, tail.readUInt32LE(0) + TAIL_BYTES);
   const { schema, row_groups } = metadataLibrary().parquetMetadata(read(size - length, length), { geoparquet: false });
+  if (schema.slice(1).some(({ name }) => typeof name !== "string")) throw new Error("a column has no name");
   let rowsBefore = 0;
   const groups = row_groups.map((group): Group => {
     const [firstRow, rowCount] = [rowsBefore, Number(group.num_rows)];
