@@ -7,6 +7,8 @@ export const LIMITS = {
   partitionsPerFile: 4096,
   sqlCharacters: 2 ** 20,
   sqlDepth: 250,
+  repeatedParts: 100_000,
+  listItems: 30_000,
   planNodes: 5000,
   windowsPerRow: 100_000,
   shards: 1024,

@@ -38,6 +38,19 @@ export class Names<T> {
   }
 }
 
+/** Tells equal names apart as `a`, `a_2`, `a_3`. */
+export class UniqueNames {
+  /** Each name that is taken, and the last number that was put after it. */
+  readonly taken = new Map<string, number>();
+
+  take(written: string): string {
+    let [name, copy] = [written, this.taken.get(written) ?? 1];
+    while (this.taken.has(name)) name = `${written}_${++copy}`;
+    this.taken.set(name, 1).set(written, copy);
+    return name;
+  }
+}
+
 type Nameable = string | { readonly name: string };
 
 const indexes = new WeakMap<readonly Nameable[], Names<Nameable>>();

@@ -3,6 +3,7 @@
 import Papa from "papaparse";
 import { fail } from "../data/errors.ts";
 import { LIMITS } from "../data/limits.ts";
+import { UniqueNames } from "../data/names.ts";
 import type { Settings } from "../plan/settings.ts";
 import { FieldEvidence } from "./evidence.ts";
 
@@ -118,7 +119,7 @@ function findTable(
   const above: Candidate[] = [];
   let isSetOff = false;
   let unproven: Candidate | undefined;
-  for (let offset = start; offset < text.length && above.length < MOST_TITLE_LINES; ) {
+  for (let offset = start; offset < text.length && above.length <= MOST_TITLE_LINES; ) {
     const lineEnd = text.indexOf("\n", offset) + 1 || text.length;
     if (!/[^\s,;|"]/.test(text.slice(offset, lineEnd))) isSetOff = above.length > 0;
     else {
@@ -173,7 +174,7 @@ export function sniffCsv(text: string, hints: CsvHints): CsvHead {
     ? Math.max(widthOf(header), ...rows.map(widthOf).filter((each) => each <= header.length))
     : header.length;
   if (width > LIMITS.columns) fail("too_many_columns", `${path} has more than ${LIMITS.columns} columns`);
-  const taken = new Set<string>();
+  const unique = new UniqueNames();
   const names = header.slice(0, width).map((cell, i) => {
     const written =
       (hasHeader
@@ -183,10 +184,7 @@ export function sniffCsv(text: string, hints: CsvHints): CsvHead {
             .join(" ")
             .trim()
         : declared[i]) || `column${i + 1}`;
-    let name = written;
-    for (let copy = 2; taken.has(name); copy++) name = `${written}_${copy}`;
-    taken.add(name);
-    return name;
+    return unique.take(written);
   });
   const isPadded = (cells: readonly string[]) => cells.some((cell) => isFilled(cell) && /^ | \r?$/.test(cell));
   const headerLine = text.slice(table.offset, table.end).trimEnd();

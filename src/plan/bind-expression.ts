@@ -1,5 +1,6 @@
 import { intervalMs, SECOND } from "../data/calendar.ts";
 import { fail, failOnFault, type Span } from "../data/errors.ts";
+import { LIMITS } from "../data/limits.ts";
 import { hasName } from "../data/names.ts";
 import { closest } from "../data/suggest.ts";
 import {
@@ -30,7 +31,7 @@ import { isAnalytic } from "./call-kinds.ts";
 import { CONVERTED_ID, cast, coerce, type Located, labelOf } from "./coercion.ts";
 import { type Context, javaScriptFunction, originOf, sessionZone } from "./context.ts";
 import type { Call, Lambda, Ref } from "./expr.ts";
-import { type Constant, calculate, choose, type Expr, float, literal, logic } from "./expr.ts";
+import { type Constant, calculate, choose, type Expr, float, literal, logic, sizeOf } from "./expr.ts";
 import type { Settings } from "./settings.ts";
 
 /** What the names in an expression refer to. */
@@ -51,8 +52,19 @@ export const bindAs = (scope: Scope, expr: ast.Expr, type: DataType): Expr =>
   coerce(scope.context, locate(scope, expr), type);
 
 export function bindExpression(scope: Scope, expr: ast.Expr): Expr {
-  const resolved = scope.resolve(expr);
-  if (resolved !== undefined) return resolved;
+  const bound = scope.resolve(expr) ?? bindByKind(scope, expr);
+  // BETWEEN, NULLIF and their like repeat an operand, so each level of them multiplies the size.
+  if (sizeOf(bound) > LIMITS.repeatedParts + scope.context.script.text.length)
+    fail(
+      "too_large",
+      "this expression repeats its operands too often",
+      expr.span,
+      "give an inner part a name with AS, in the select list, and use that",
+    );
+  return bound;
+}
+
+function bindByKind(scope: Scope, expr: ast.Expr): Expr {
   switch (expr.kind) {
     case "literal":
       return literal(expr.value, literalType(expr));
@@ -121,8 +133,10 @@ function bindReflective(scope: Scope, name: string, { args, span, aliased = [] }
   const { context } = scope;
   if (name === ALIASED) return bindExpression(scope, args[0]);
   if (name === "gettype" && args.length === 1) {
-    const value = bindExpression(scope, args[0]);
-    if (value.type.kind === "float") return choose(logic("not", logic("isNull", value)), literal("float", STRING));
+    const value = locate(scope, args[0]);
+    return value.expr.type.kind === "float"
+      ? choose(logic("not", logic("isNull", value.expr)), literal("float", STRING))
+      : scalarCall(context, name, coerce(context, value, ANY));
   }
   if (name === "to_type_name" && args.length === 1)
     return literal(typeSql(bindExpression(scope, args[0]).type), STRING);

@@ -1,5 +1,5 @@
 import { fail, type Span } from "../data/errors.ts";
-import { hasName } from "../data/names.ts";
+import { hasName, UniqueNames } from "../data/names.ts";
 import { BOOL } from "../data/types.ts";
 import type * as ast from "../sql/ast.ts";
 import { called, childrenOf, conjunctsOf, exprsIn } from "../sql/ast.ts";
@@ -188,7 +188,7 @@ function selectedEntries(scope: SelectScope, rows: RowScope, items: readonly ast
   const nameOf = (item: ast.SelectItem) => item.alias?.text ?? defaultColumnName(script, item.expr);
   const explicit = items.filter((item) => item.expr.kind !== "star").map(nameOf);
   const entries: Entry[] = [];
-  const taken = new Set<string>();
+  const unique = new UniqueNames();
   let starred: Entry[] = [];
   for (const item of items) {
     if (isUntuple(item.expr)) entries.push(...membersOf(scope, item.expr, item.alias));
@@ -198,7 +198,7 @@ function selectedEntries(scope: SelectScope, rows: RowScope, items: readonly ast
       const leftmost = script.dialect === "asa" ? visibleNames(own) : [];
       const except = [
         ...item.expr.except.map((name) => name.text),
-        ...taken,
+        ...unique.taken.keys(),
         ...explicit.filter((name) => !hasName(leftmost, name)),
       ];
       const kept = withoutNames(own, except).filter(
@@ -206,13 +206,9 @@ function selectedEntries(scope: SelectScope, rows: RowScope, items: readonly ast
       );
       entries.push(...kept);
       starred = [...starred, ...kept];
-      for (const { name } of kept.filter(isNamed)) taken.add(name);
-    } else if (visibleName(starred, nameOf(item)) === undefined) {
-      let name = nameOf(item);
-      for (let copy = 2; taken.has(name); copy++) name = `${nameOf(item)}_${copy}`;
-      taken.add(name);
-      entries.push(named(name, scope.item(item)));
-    }
+      for (const { name } of kept.filter(isNamed)) unique.take(name);
+    } else if (visibleName(starred, nameOf(item)) === undefined)
+      entries.push(named(unique.take(nameOf(item)), scope.item(item)));
   }
   return entries;
 }

@@ -162,6 +162,17 @@ export const uniqueRefs = (refs: readonly (Ref | undefined)[]): Ref[] => [
 export const isVolatile = (expr: Expr): boolean =>
   (expr.kind === "call" && expr.nonce !== undefined) || ("args" in expr && expr.args.some(isVolatile));
 
+const sizes = new WeakMap<Expr, number>();
+
+/** Counts a shared operand each time that it is used, as every walk and the generated code do. */
+export function sizeOf(expr: Expr): number {
+  if (!("args" in expr)) return 1;
+  const args: readonly Expr[] = expr.args;
+  const size = sizes.get(expr) ?? args.reduce((total, arg) => total + sizeOf(arg), 1);
+  sizes.set(expr, size);
+  return size;
+}
+
 export function refsOf(expr: Expr): Ref[] {
   if (expr.kind === "ref") return [expr];
   const refs = "args" in expr ? expr.args.flatMap(refsOf) : [];

@@ -75,7 +75,7 @@ const DEFINITIONS = {
   decimal: oneOf(".", ","),
   encoding: { expects: "the name of an encoding", parse: (text: string) => text },
   header: FLAG,
-  skip_lines: { expects: "a number of lines", parse: (text: string) => within(Number(text), 0, 1000) },
+  skip_lines: { expects: "a number of lines, up to 1000", parse: (text: string) => within(Number(text), 0, 1000) },
   escape_formulas: FLAG,
   shards: {
     expects: `a number from 1 to ${LIMITS.shards}`,

@@ -119,9 +119,13 @@ export class Cursor {
     return value;
   }
 
-  list<T>(item: () => T): T[] {
+  /** The usual limit keeps a list within what V8 passes as the arguments of one call. */
+  list<T>(item: () => T, most: number = LIMITS.listItems): T[] {
     const items = [item()];
-    while (this.accept(",")) items.push(item());
+    while (this.accept(",")) {
+      if (items.length === most) fail("too_large", `a list has at most ${most} items`, this.peek());
+      items.push(item());
+    }
     return items;
   }
 

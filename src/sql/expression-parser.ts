@@ -60,12 +60,12 @@ export function parseExpression(cursor: Cursor): Expr {
   });
 }
 
-export const parseExpressions = (cursor: Cursor): Expr[] =>
+export const parseExpressions = (cursor: Cursor, most?: number): Expr[] =>
   cursor.list(() => {
     const expr = parseExpression(cursor);
     if (!cursor.at("as") || cursor.at("select", 1)) return expr;
     return { ...call(cursor, expr.span, ALIASED, [expr]), aliased: [{ expr, alias: cursor.alias() }] };
-  });
+  }, most);
 
 function parseColonPair(cursor: Cursor): Expr[] {
   const { awaitsColon } = cursor;
@@ -146,7 +146,10 @@ function parsePredicate(cursor: Cursor): Expr {
     const membership = acceptOperator(cursor, { in: "in", "not in": "not_in" });
     if (membership === undefined) return undefined;
     if (cursor.at("(") && !atSubquery(cursor))
-      return call(cursor, left.span, membership, [left, ...cursor.parenthesized(() => parseExpressions(cursor))]);
+      return call(cursor, left.span, membership, [
+        left,
+        ...cursor.parenthesized(() => parseExpressions(cursor, Infinity)),
+      ]);
     const set = parseArithmetic(cursor);
     if (set.kind === "subquery") return build(membership, set);
     const has = call(cursor, left.span, "has", [set, left]);

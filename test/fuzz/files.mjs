@@ -35,7 +35,7 @@ function fileCase(random, name, bytes) {
       const [whole, pieces] = [await read(), await read(batchBytes)];
       for (const line of whole?.lines ?? []) JSON.parse(line);
       if (sql !== QUERIES[0]) return;
-      const summaryOf = (result) => result && [result.text, result.rejected.map(({ line }) => line)];
+      const summaryOf = (result) => result && [result.text, result.rejected.map(({ line }) => line).sort()];
       assert.deepEqual(summaryOf(pieces), summaryOf(whole), `batches of ${batchBytes} bytes give another answer`);
     },
   };

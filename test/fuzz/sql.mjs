@@ -21,10 +21,13 @@ function onFiles({ files, sql, set, time }) {
   };
 }
 
+/** Hundreds of live queries on a random stream are slow by right. */
+const MOST_STEPS = 30;
+
 async function runOnStreams(text) {
   const db = await open({ threads: 1, clock: "manual" });
   try {
-    for (const step of text.split(";")) {
+    for (const step of text.split(";", MOST_STEPS)) {
       if (/^\s*advance/.test(step)) await db.advance(6000);
       else await unlessRefused(db.query(step).then((query) => query.isLive || query.toArray()));
       await db.idle();

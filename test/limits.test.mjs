@@ -1,0 +1,122 @@
+// Each cheap limit of docs/limits.md from both sides: at it the job is done, and one past it is refused.
+import { gzipSync } from "node:zlib";
+import { expect, onTestFinished, test } from "vitest";
+import { open, TidemarkError } from "../src/index.ts";
+import { runOn } from "./support/run.mjs";
+import { newFolder, serve } from "./support/server.mjs";
+import { contextsOf, envelopeOf, track } from "./support/tracking.mjs";
+
+const MB = 2 ** 20;
+const listOf = (count, make, separator = ",") => Array.from({ length: count }, (_, i) => make(i)).join(separator);
+const nested = (depth, before, inner, after) => before.repeat(depth) + inner + after.repeat(depth);
+const refuse = (message) => Promise.reject(new TidemarkError({ code: "refused", message }));
+
+async function onFile(name, content, sql, flags) {
+  const { rejected, lines } = await runOn(name, content, sql, flags);
+  if (rejected.length > 0) await refuse(rejected[0].reason);
+  expect(lines).not.toEqual([]);
+}
+
+const query = (sql, flags) => onFile("r.ndjson", '{"a":1,"t":1}\n', sql, flags);
+const count = (csv, flags) => onFile("r.csv", csv, "select count(a) from r", flags);
+
+async function onDatabase(use) {
+  const db = await open({ threads: 1 });
+  onTestFinished(() => db.close());
+  await db.exec("create stream s (a int32)");
+  await use(db);
+}
+
+async function onServer(send) {
+  const server = await serve(newFolder());
+  await server.rows("create stream s (a int32)");
+  const response = await send(server);
+  if (!response.ok) await refuse(`${response.status} ${await response.text()}`);
+  for (const { reason } of await server.rows("select reason from table(failed_events)")) await refuse(reason);
+}
+
+const GZIP = { "content-encoding": "gzip" };
+const padded = (text, length) => gzipSync(text.padEnd(length), { level: 1 });
+
+const LIMITS = [
+  ["a quoted cell", 16 * MB - 3, (n) => count(`a,b\n1,2\n1,"${"x".repeat(n)}"\n`), "not closed"],
+  ["columns of CSV", 10_000, (n) => count(`a,${listOf(n - 1, () => "b")}\n`), "more than 10000 columns"],
+  ["lines above a header", 40, (n) => count(`${"# a remark\n".repeat(n)}a,b\n1,2\n`), 'no column "a"'],
+  ["--skip-lines", 1000, (n) => count(`${"x\n".repeat(n)}a,b\n1,2\n`, { skipLines: String(n) }), "1000"],
+  [
+    "values of PartitionId",
+    4096,
+    (n) =>
+      onFile(
+        "r.ndjson",
+        listOf(n, (i) => `{"PartitionId":${i},"t":1}`, "\n"),
+        "select count() from tumble(r, t, 1s) group by window_end",
+        { set: ["delay=1s"] },
+      ),
+    "more than 4096 values",
+  ],
+  [
+    "text that a function makes",
+    64 * MB,
+    (n) => query(`select length(repeat('x', a * ${n})) from r`),
+    "would be longer",
+  ],
+  ["numbers()", 10_000_000, (n) => query(`select * from numbers(${n}) limit 1`), "at most 10000000"],
+  ["the reach of lag", 100_000, (n) => query(`select lag(a, ${n}) from r`), "100000"],
+  ["the year", 9999, (n) => query(`select add_years(to_time(a), ${n - 1970}) from r`), "9999"],
+  ["the length of SQL", MB, (n) => query("select 1".padEnd(n)), "longer than"],
+  ["parentheses", 248, (n) => query(`select ${nested(n, "(", "a", ")")} from r`), "250 levels"],
+  ["a chain of operators", 494, (n) => query(`select a${" + a".repeat(n)} from r`), "250 levels"],
+  ["a list", 30_000, (n) => query(`select length([${listOf(n, () => 1)}]) as n`), "at most 30000"],
+  ["operands that are repeated", 14, (n) => query(`select ${nested(n, "nullif(", "a", ", 2)")} from r`), "too often"],
+  [
+    "windows of a row",
+    100_000,
+    (n) => query(`select count() from hop(r, t, 1s, ${n}s) group by window_end limit 1`),
+    "100000 windows",
+  ],
+  ["shards", 1024, (n) => query(`select count() from r partition by a into ${n}`), "1 to 1024"],
+  ["threads", 64, (n) => open({ threads: n }).then((db) => db.close()), "1 to 64"],
+  [
+    "an idempotency key",
+    200,
+    (n) => onDatabase((db) => db.insert("s", [{ a: 1 }], { idempotencyKey: "k".repeat(n) })),
+    "200 characters",
+  ],
+  [
+    "columns of a stream",
+    10_000,
+    (n) => onDatabase((db) => db.exec(`create stream w (${listOf(n, (i) => `c${i} int8`)})`)),
+    "at most 10000",
+  ],
+  [
+    "a request's body",
+    64 * MB,
+    (n) => onServer(({ post }) => post("/v1/streams/s/events", padded('{"a":1}', n), GZIP)),
+    "413",
+  ],
+  ["a tracker's request", 8 * MB, (n) => onServer(({ url }) => track(url, padded(envelopeOf([{}]), n), GZIP)), "413"],
+  [
+    "nesting of contexts",
+    40,
+    (n) =>
+      onServer(({ url }) =>
+        track(url, [
+          { co: contextsOf({ schema: "iglu:a/b/jsonschema/1-0-0", data: JSON.parse(nested(n - 3, "[", "", "]")) }) },
+        ]),
+      ),
+    "more than 40",
+  ],
+];
+
+test.each(LIMITS)("%s: up to %i", async (_, most, attempt, message) => {
+  await attempt(most);
+  await expect(attempt(most + 1)).rejects.toMatchObject({
+    name: "TidemarkError",
+    message: expect.stringContaining(message),
+  });
+});
+
+test("IN has no limit on its values", () => query(`select a from r where a in (${listOf(40_000, String)})`));
+
+test("each level of nested calls is bound once", () => query(`select ${nested(100, "gettype(", "a", ")")} from r`));
