@@ -20,6 +20,9 @@ async function onFile(name, content, sql, flags) {
 const query = (sql, flags) => onFile("r.ndjson", '{"a":1,"t":1}\n', sql, flags);
 const count = (csv, flags) => onFile("r.csv", csv, "select count(a) from r", flags);
 
+const matching = (pattern) => `select count(*) from r timestamp by t match_recognize (limit duration(second, 1)
+  measures count(*) as n pattern (${pattern}) define A as a > 0) as m`;
+
 async function onDatabase(use) {
   const db = await open({ threads: 1 });
   onTestFinished(() => db.close());
@@ -66,14 +69,20 @@ const LIMITS = [
   ["the year", 9999, (n) => query(`select add_years(to_time(a), ${n - 1970}) from r`), "9999"],
   ["the length of SQL", MB, (n) => query("select 1".padEnd(n)), "longer than"],
   ["parentheses", 248, (n) => query(`select ${nested(n, "(", "a", ")")} from r`), "250 levels"],
-  ["a chain of operators", 494, (n) => query(`select a${" + a".repeat(n)} from r`), "250 levels"],
+  ["a chain of operators", 495, (n) => query(`select a${" + a".repeat(n)} from r`), "250 levels"],
   ["a list", 30_000, (n) => query(`select length([${listOf(n, () => 1)}]) as n`), "at most 30000"],
-  ["operands that are repeated", 14, (n) => query(`select ${nested(n, "nullif(", "a", ", 2)")} from r`), "too often"],
   [
     "windows of a row",
     100_000,
     (n) => query(`select count() from hop(r, t, 1s, ${n}s) group by window_end limit 1`),
     "100000 windows",
+  ],
+  ["steps of a pattern", 2000, (n) => query(matching(`A{${n}}`)), "2000 steps"],
+  [
+    "WITH steps",
+    5000,
+    (n) => query(`with ${listOf(n, (i) => `s${i} as (select a from r)`)} select * from s0`),
+    "5000 steps",
   ],
   ["shards", 1024, (n) => query(`select count() from r partition by a into ${n}`), "1 to 1024"],
   ["threads", 64, (n) => open({ threads: n }).then((db) => db.close()), "1 to 64"],
@@ -117,6 +126,14 @@ test.each(LIMITS)("%s: up to %i", async (_, most, attempt, message) => {
   });
 });
 
-test("IN has no limit on its values", () => query(`select a from r where a in (${listOf(40_000, String)})`));
+test.each([
+  ["a long IN list", `select a from r where a in (${listOf(40_000, String)})`],
+  ["nested calls that look at their argument's type", `select ${nested(100, "gettype(", "a", ")")} from r`],
+  ["a pattern that repeats nothing", matching("(A{0}){999999999999} A")],
+  ["a distinct count of many values", `select count(distinct ${listOf(5000, () => "a")}) from r`],
+])("%s is within the limits", (_, sql) => query(sql));
 
-test("each level of nested calls is bound once", () => query(`select ${nested(100, "gettype(", "a", ")")} from r`));
+test.each([
+  ["computes too much", `select a from r where ${listOf(40_000, () => "a=1", " or ")}`],
+  ["repeats its operands too often", `select ${nested(40, "nullif(", "a", ", 2)")} from r`],
+])("a query that %s is refused", (message, sql) => expect(query(sql)).rejects.toThrow(message));

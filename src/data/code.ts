@@ -1,3 +1,6 @@
+import { fail } from "./errors.ts";
+import { LIMITS } from "./limits.ts";
+
 /**
  * The only way that source text is generated. The `js` tag takes generated fragments and numbers alone,
  * so text from a query or a file can reach a program only as a value, through `Program.ref`.
@@ -54,7 +57,15 @@ export class Program {
     return js`${this.ref(callee)}(${commas(args)})`;
   }
 
+  /** Each takes a place in the function's frame, which must fit on the stack. */
   variable(): Code {
+    if (this.variableCount === LIMITS.programVariables)
+      fail(
+        "too_large",
+        "the query computes too much for each row",
+        undefined,
+        "put long lists of cases in an IN list, or in a table to join",
+      );
     return js`v${this.variableCount++}`;
   }
 

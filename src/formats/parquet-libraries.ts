@@ -19,9 +19,12 @@ const codecs = lazy<typeof import("hyparquet-compressors")>("hyparquet-compresso
 const viaPackage = (codec: keyof Compressors) => (bytes: Uint8Array, length: number) =>
   codecs().compressors[codec]?.(bytes, length) as Uint8Array;
 
+/** A page may not grow past the size that its header gives. */
+const upTo = (length: number) => ({ maxOutputLength: Math.max(1, length) });
+
 export const DECOMPRESSORS: Compressors = {
-  GZIP: (bytes) => zlib().gunzipSync(bytes),
-  BROTLI: (bytes) => zlib().brotliDecompressSync(bytes),
+  GZIP: (bytes, length) => zlib().gunzipSync(bytes, upTo(length)),
+  BROTLI: (bytes, length) => zlib().brotliDecompressSync(bytes, upTo(length)),
   SNAPPY: viaPackage("SNAPPY"),
   ZSTD: viaPackage("ZSTD"),
   LZ4: viaPackage("LZ4"),

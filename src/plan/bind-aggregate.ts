@@ -110,7 +110,13 @@ export function bindAggregate(scope: Scope, call: ast.Call): BoundAggregate {
   if (isDistinct)
     definition = aggregateNamed(context, definition.distinct ?? fail("arguments", `${name} takes no DISTINCT`, span));
   if (definition.names.includes("unique_exact") && written.length > 1) {
-    tests.push(...written.map((arg) => called("is_not_null", [arg], span)));
+    tests.push(
+      called(
+        "and",
+        written.map((arg) => called("is_not_null", [arg], span)),
+        span,
+      ),
+    );
     written = [called("array_cast", written, span)];
   }
   overloadFor([definition], name, written, span);

@@ -33,8 +33,6 @@ function compilePattern(pattern: ast.Pattern, variableOf: (name: ast.Name) => nu
     return targets;
   };
   const add = (part: ast.Pattern): void => {
-    if (program.length > MOST_INSTRUCTIONS)
-      fail("too_large", `this pattern expands to more than ${MOST_INSTRUCTIONS} steps`, span);
     if (part.kind === "row") program.push({ kind: "row", variable: part.variable ? variableOf(part.variable) : -1 });
     else if (part.kind === "repeat") addRepeat(part);
     else if (part.kind === "sequence" || part.parts.length === 1) part.parts.forEach(add);
@@ -47,9 +45,13 @@ function compilePattern(pattern: ast.Pattern, variableOf: (name: ast.Name) => nu
       });
       for (const exit of exits) exit.push(program.length);
     }
+    if (program.length > MOST_INSTRUCTIONS)
+      fail("too_large", `this pattern expands to more than ${MOST_INSTRUCTIONS} steps`, span);
   };
   const addRepeat = ({ part, least, most, isGreedy }: ast.Pattern & { kind: "repeat" }): void => {
-    for (let i = 0; i < least; i++) add(part);
+    const start = program.length;
+    // A part without steps, such as A{0}, would never reach the limit.
+    for (let i = 0; i < least && (i === 0 || program.length > start); i++) add(part);
     const choices: number[][] = [];
     for (let i = least; i < (most === Infinity ? least + 1 : most); i++) {
       const at = program.length;

@@ -39,6 +39,8 @@ export function withSteps(visible: readonly StepDefinition[], query: ast.Query):
   let steps = visible;
   for (const { name, query: body } of query.steps) {
     if (own.has(name.text.toLowerCase())) fail("duplicate_step", `there are two steps named "${name.text}"`, name.span);
+    if (steps.length === LIMITS.planNodes)
+      fail("too_large", `the script has more than ${LIMITS.planNodes} steps`, name.span);
     own.add(name.text.toLowerCase());
     steps = [{ name: name.text, query: body, steps }, ...steps];
   }
