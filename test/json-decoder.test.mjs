@@ -130,3 +130,8 @@ test("nesting is read up to its limit and rejected past it", async () => {
   expect(lines).toEqual(['{"n":1}']);
   expect(rejected.map(({ reason }) => reason)).toEqual(Array(2).fill("it is nested more than 500 levels deep"));
 });
+
+test("bad records that are alike and share a line are each rejected", async () => {
+  const { lines, rejected } = await runOn("r.json", '[{"a":1},{"a":x},{"a":x},{"a":2}]', "select a from r");
+  expect([lines.length, rejected.length]).toEqual([2, 2]);
+});

@@ -43,6 +43,7 @@ const padded = (text, length) => gzipSync(text.padEnd(length), { level: 1 });
 
 const LIMITS = [
   ["a quoted cell", 16 * MB - 3, (n) => count(`a,b\n1,2\n1,"${"x".repeat(n)}"\n`), "not closed"],
+  ["a header", 32 * MB, (n) => count(`${"a,".padEnd(n - 1, "b")}\n1,2\n`), "longer than 32 MB"],
   ["columns of CSV", 10_000, (n) => count(`a,${listOf(n - 1, () => "b")}\n`), "more than 10000 columns"],
   ["lines above a header", 40, (n) => count(`${"# a remark\n".repeat(n)}a,b\n1,2\n`), 'no column "a"'],
   ["--skip-lines", 1000, (n) => count(`${"x\n".repeat(n)}a,b\n1,2\n`, { skipLines: String(n) }), "1000"],
@@ -95,7 +96,8 @@ const LIMITS = [
   [
     "columns of a stream",
     10_000,
-    (n) => onDatabase((db) => db.exec(`create stream w (${listOf(n, (i) => `c${i} int8`)})`)),
+    (n) =>
+      onDatabase((db) => db.exec(`create stream w (${listOf(n, (i) => `c${i} int8`)}); insert into w (c0) values (1)`)),
     "at most 10000",
   ],
   [
@@ -137,3 +139,8 @@ test.each([
   ["computes too much", `select a from r where ${listOf(40_000, () => "a=1", " or ")}`],
   ["repeats its operands too often", `select ${nested(40, "nullif(", "a", ", 2)")} from r`],
 ])("a query that %s is refused", (message, sql) => expect(query(sql)).rejects.toThrow(message));
+
+test("a long name is written whole", async () => {
+  const name = "é".repeat(MB);
+  expect((await runOn("r.csv", `a,${name}\n1,2\n`, "select * from r")).text).toBe(`{"a":1,"${name}":2}\n`);
+});

@@ -9,7 +9,7 @@ export const LIMITS = {
   sqlDepth: 250,
   repeatedParts: 100_000,
   listItems: 30_000,
-  programVariables: 100_000,
+  programVariables: 110_000,
   planNodes: 5000,
   windowsPerRow: 100_000,
   shards: 1024,

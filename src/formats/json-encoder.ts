@@ -173,6 +173,7 @@ class Spread {
 
 /** Beyond this, one function for all the columns is too large for V8 to optimize. */
 const MOST_COMPILED_COLUMNS = 24;
+const LONGEST_COMPILED_NAME_BYTES = 256;
 const LONGEST_BARE_BYTES = 32;
 
 type WriteFields = (out: Heap, columns: readonly Column[], row: number) => void;
@@ -182,10 +183,13 @@ function compileFields(fields: readonly OutputColumn[]): WriteFields {
   const program = new Program();
   const writes = fields.map(({ name, index }) => {
     const lead = heapOf(`,${JSON.stringify(name)}:`);
-    const words = Array.from(
-      { length: Math.ceil(lead.used / 4) },
-      (_, i) => js`view.setInt32(p + ${4 * i}, ${lead.view.getInt32(4 * i, true)}, true);`,
-    );
+    const words =
+      lead.used > LONGEST_COMPILED_NAME_BYTES
+        ? js`out.bytes.set(${program.ref(lead.bytes.subarray(0, lead.used))}, p);`
+        : Array.from(
+            { length: Math.ceil(lead.used / 4) },
+            (_, i) => js`view.setInt32(p + ${4 * i}, ${lead.view.getInt32(4 * i, true)}, true);`,
+          );
     return js`{
       const column = columns[${index}], tag = column.tags[row];
       const start = tag === ${TEXT_TAG} ? column.spans[2 * row] : 0, end = tag === ${TEXT_TAG} ? column.spans[2 * row + 1] : 0;

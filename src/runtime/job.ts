@@ -293,8 +293,14 @@ export class Job {
     if (all.length === 0) return all;
     const isOneScan = nodesOf(this.options.plan).filter((node) => node.kind === "scan").length === 1;
     const last = isOneScan ? Math.min(...reports.map((report) => report.satisfiedAt)) : Infinity;
+    // Records that cannot be decoded lie between two positions, and each is reported once however many are alike.
     const isRepeat = (a: Incident, b: Incident | undefined) =>
-      a.part !== undefined && a.part === b?.part && a.position === b.position && a.line === b.line && a.text === b.text;
+      a.part !== undefined &&
+      Number.isInteger(a.position) &&
+      a.part === b?.part &&
+      a.position === b.position &&
+      a.line === b.line &&
+      a.text === b.text;
     return all.filter((incident, i) => incident.position <= last && !isRepeat(incident, all[i - 1]));
   }
 

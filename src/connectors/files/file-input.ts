@@ -27,7 +27,7 @@ import { timelineId } from "../../operators/timelines.ts";
 import { type InputProfile, PARTITION_FIELD } from "../../plan/catalog.ts";
 import type { ColumnSource } from "../../plan/nodes.ts";
 import type { Settings } from "../../plan/settings.ts";
-import { Framer } from "./framer.ts";
+import { Framer, refuseLongRecord } from "./framer.ts";
 import { type Origin, spooled, withHeader } from "./origin.ts";
 import { BYTES_PER_ROW, decodeSlice, footerOf, NO_ROWS, rowCountOf, slicesOf } from "./parquet-files.ts";
 import { formatOfPath } from "./paths.ts";
@@ -153,6 +153,8 @@ export class FileInput {
     let dataStart = markLength;
     for (let line = 0; line < skipped; line++)
       dataStart = head.bytes.indexOf(NEWLINE, dataStart) + 1 || head.bytes.length;
+    // A header that the head has cut off would go on as a row.
+    if (dataStart > LIMITS.recordBytes) refuseLongRecord(origin.label);
     const isDocument = !isCsv && isJsonDocument(head.bytes.toString("utf8", dataStart, dataStart + TEXT_BYTES));
     const part: FilePart = {
       origin,
