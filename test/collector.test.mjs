@@ -236,3 +236,17 @@ test("a replay applies the rules that did not apply when the event failed", asyn
   const stored = await server.rows("select user_id, contexts from table(events)");
   expect([stored.length, JSON.stringify(stored).includes("secret")]).toEqual([1, false]);
 });
+
+test("JSON that JavaScript cannot convert fails its event, and not the request", async () => {
+  const args = ["--anonymize", "com.acme/user:id=hash", "--anonymize", "user_id=hash"];
+  const { url, rows } = await serve(newFolder(), { args });
+  const odd = { toString: 1 };
+  const bodies = [
+    JSON.stringify({ schema: odd, data: [] }),
+    envelopeOf([{ uid: odd }]),
+    envelopeOf([{ co: contextsOf({ schema: odd, data: {} }) }]),
+    envelopeOf([{ co: contextsOf(user({ id: 1 })).replace(":1}", ":18446744073709551616}") }]),
+  ];
+  for (const body of bodies) expect((await track(url, body)).status).toBe(200);
+  expect(await rows("select count() as n from table(failed_events)")).toEqual([{ n: bodies.length }]);
+});

@@ -213,9 +213,9 @@ test("damage is an error that names the file, unless it lies in a column that is
     "a,b\n1,2\n",
     whole.subarray(0, 9000),
     spoilt(whole.length - 300, 290),
-    spoilt(+start, 40),
     // The name of the column is stored as a field that no reader knows.
     Buffer.from(whole.toString("latin1").replace("\x18\x04hash%", "\xf8\x04hash%"), "latin1"),
+    spoilt(+start, 40),
   ]) {
     writeFileSync(path, bytes);
     for (const threads of [[1], [2]])

@@ -5,12 +5,12 @@ import { isIPv4, isIPv6 } from "node:net";
 import { unescape as decodeLoosely } from "node:querystring";
 import { parseJson } from "../data/cells.ts";
 import { jsonText } from "../data/convert.ts";
-import { fail } from "../data/errors.ts";
+import { fail, RowFault } from "../data/errors.ts";
 import { suggestion } from "../data/suggest.ts";
 import type { Value } from "../data/value.ts";
 import { entitiesIn } from "../functions/snowplow.ts";
 import type { TrackerRequest } from "./envelope.ts";
-import { isRecord, jsonIfAny, queryParameters } from "./envelope.ts";
+import { isRecord, jsonIfAny, queryParameters, textOf } from "./envelope.ts";
 import { columnAt, EVENT_COLUMNS, type EventRow } from "./event-row.ts";
 import type { TrackerParameters } from "./parameters.ts";
 import { TARGETS } from "./parameters.ts";
@@ -141,9 +141,15 @@ export class Anonymizer {
       isRecord(entity) &&
       Object.keys(entity).length === 2 &&
       isRecord(entity.data) &&
-      SCHEMA_URI.test(String(entity.schema));
+      SCHEMA_URI.test(textOf(entity.schema));
     const isUsual = isRecord(wrapper) && Object.keys(wrapper).length === 2 && [wrapper.data].flat().every(isEntity);
-    return isUsual && !isDeeperThan(wrapper, DEEPEST) ? this.changedJson(text, [], applied) : undefined;
+    try {
+      return isUsual && !isDeeperThan(wrapper, DEEPEST) ? this.changedJson(text, [], applied) : undefined;
+    } catch (error) {
+      // It has an integer beyond 64 bits.
+      if (error instanceof RowFault) return undefined;
+      throw error;
+    }
   }
 
   private changedParameters(given: Readonly<Record<string, unknown>>, applied: Set<string>): TrackerParameters {
@@ -152,7 +158,7 @@ export class Anonymizer {
       const { column = -1 } = TARGETS.get(name.toLowerCase())?.find((target) => this.columns.has(target.column)) ?? {};
       const way = this.columns.get(column);
       if (way === undefined) continue;
-      event[name] = this.changed(String(event[name]), way, column) ?? undefined;
+      event[name] = this.changed(textOf(event[name]), way, column) ?? undefined;
       if (way === "hash") applied.add(EVENT_COLUMNS[column].name);
     }
     for (const parameter of JSON_PARAMETERS) {

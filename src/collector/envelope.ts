@@ -63,6 +63,9 @@ const KEYS = new Map(
 export const isRecord = (value: unknown): value is Record<string, unknown> =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
+/** An object or an array has none. `String` would throw on one that has a key named toString. */
+export const textOf = (json: unknown): string => (typeof json === "object" && json !== null ? "" : String(json));
+
 export function jsonIfAny(text: string): unknown {
   try {
     return JSON.parse(text);
@@ -77,7 +80,7 @@ function eventsOfBody(body: string, contentType = ""): TrackerParameters[] {
   const envelope = jsonIfAny(body) ?? violation("the body is not JSON");
   const { schema, data } = isRecord(envelope) ? envelope : violation("the body is not an object");
   const version = Number(
-    SCHEMA.exec(String(schema))?.[1] ?? violation("the body's schema is not payload_data 1-0-0 to 1-0-4"),
+    SCHEMA.exec(textOf(schema))?.[1] ?? violation("the body's schema is not payload_data 1-0-0 to 1-0-4"),
   );
   const events = Array.isArray(data) && data.length > 0 ? data : violation("the body's data is not an array of events");
   for (const [i, event] of events.entries()) {

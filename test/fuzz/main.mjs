@@ -11,7 +11,9 @@ const caseOf = { sql, json, csv, parquet, collector, folder }[process.argv[2]];
 process.on("message", async (seed) => {
   const { input, check } = await caseOf(randomOf(seed));
   await new Promise((sent) => process.send({ input }, sent));
-  await check();
+  await check().catch((error) => {
+    throw error instanceof Error ? error : new Error(`it threw ${JSON.stringify(error)}`);
+  });
   if (process.resourceUsage().maxRSS > MOST_RESIDENT_KB) throw new Error("it took over 1 GB");
   process.send({ isDone: true });
 });
