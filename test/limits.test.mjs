@@ -144,3 +144,11 @@ test("a long name is written whole", async () => {
   const name = "é".repeat(MB);
   expect((await runOn("r.csv", `a,${name}\n1,2\n`, "select * from r")).text).toBe(`{"a":1,"${name}":2}\n`);
 });
+
+test("a nested integer beyond 64 bits is a clear error for the library's reader", async () => {
+  const read = onDatabase(async (db) => {
+    await db.exec(`create stream j (v json); insert into j format JSONEachRow {"v":[18446744073709551616]}`);
+    await (await db.query("select v from table(j)")).toArray();
+  });
+  await expect(read).rejects.toBeInstanceOf(TidemarkError);
+});

@@ -2,7 +2,7 @@ import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import type { Batch } from "../data/batch.ts";
 import { cellValue } from "../data/cells.ts";
-import { fail } from "../data/errors.ts";
+import { fail, failOnFault } from "../data/errors.ts";
 import { type HostValue, toHost } from "../data/host-values.ts";
 import { LIMITS } from "../data/limits.ts";
 import { typeSql } from "../sql/sql-text.ts";
@@ -63,7 +63,7 @@ export const columnInfoOf = ({ columns }: Results): ColumnInfo[] =>
   columns.map(({ name, type }) => ({ name, type: typeSql(type) }));
 
 export const hostValuesOf = ({ columns }: Results, batch: Batch, row: number): HostValue[] =>
-  columns.map(({ index }) => toHost(cellValue(batch.columns[index], row)));
+  failOnFault(undefined, () => columns.map(({ index }) => toHost(cellValue(batch.columns[index], row))));
 
 function pagesOf(results: Results): Pages {
   const { cursors } = results;
