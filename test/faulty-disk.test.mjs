@@ -1,21 +1,13 @@
 // Power cuts and a full disk at every point of writing, and damage at rest.
 import { expect, test } from "vitest";
-import { ManualClock } from "../src/database/clock.ts";
-import { Engine } from "../src/database/engine.ts";
 import { checkFolder } from "../src/database/folder-check.ts";
-import { databaseOf } from "../src/database/local.ts";
-import { batchOf, contentsOf, SETUP, uninterrupted } from "./support/crash-workload.mjs";
+import { batchOf, contentsOf, openOn, SETUP, uninterrupted } from "./support/crash-workload.mjs";
 import { faultyDisk } from "./support/faulty-disk.mjs";
 import { randomOf, seeds } from "./support/random.mjs";
 import { rowsOf } from "./support/server.mjs";
 
 const [BATCHES, BATCH_ROWS] = [9, 6];
 const expected = await uninterrupted(BATCHES, BATCH_ROWS);
-
-async function openOn(disk) {
-  const engine = await Engine.open({ disk, clock: new ManualClock(), threads: 1 });
-  return { engine, db: databaseOf(engine, () => engine.close()) };
-}
 
 /** Does the whole workload, or what is left of it. `attempt` runs each part. */
 async function work({ engine, db }, { attempt = (part) => part(), onAcknowledged = () => {} } = {}) {
@@ -90,4 +82,19 @@ test("a changed byte among a stream's rows is reported, and nothing is cut away"
     await expect(read).rejects.toMatchObject({ code: "damaged", message: expect.stringContaining(name) });
     expect(damaged.size(name)).toBe(bytes.length);
   }
+});
+
+test.each([
+  ["added to", (bytes, at) => [bytes.subarray(0, at), Buffer.from("\r"), bytes.subarray(at)]],
+  ["lost from", (bytes, at) => [bytes.subarray(0, at), bytes.subarray(at + 1)]],
+])("a byte %s the last segment is not taken for a torn write", async (_, partsOf) => {
+  const random = randomOf(0);
+  const disk = faultyDisk(random);
+  const { engine, db } = await openOn(disk);
+  await db.exec("create stream s (v int32); insert into s values (1); insert into s values (2)");
+  const [{ name, extents }] = engine.schema.find("s").stream.log.segments;
+  await db.close();
+  const files = disk.afterCrash();
+  files.set(name, Buffer.concat(partsOf(files.get(name), extents[0].offset + 20)));
+  await expect(openOn(faultyDisk(random, files))).rejects.toThrow(`${name} of the data folder is damaged`);
 });

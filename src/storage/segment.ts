@@ -1,5 +1,4 @@
 import { setImmediate as yieldToOthers } from "node:timers/promises";
-import { TidemarkError } from "../data/errors.ts";
 import { ColumnBuilder } from "./column-codec.ts";
 import type { Disk } from "./disk.ts";
 import { SEGMENT_NAME } from "./file-names.ts";
@@ -89,8 +88,8 @@ export class Segment {
   loadSealed(hasIndex: boolean): void {
     try {
       if (hasIndex) Object.assign(this, this.readIndex());
-    } catch (error) {
-      if (!(error instanceof TidemarkError)) throw error;
+    } catch {
+      // The scan reports a disk that cannot be read.
     }
     if (this.size === 0) this.scan(() => {});
     this.checkSize();
